@@ -1,0 +1,1 @@
+"""Private: values, the protocol, validation and scoring."""

@@ -1,0 +1,1 @@
+"""Private: the native and normalized views over a driver, and the fakes."""

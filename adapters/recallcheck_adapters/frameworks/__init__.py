@@ -1,0 +1,24 @@
+"""Bridges that put a framework's own object under the contract, and embedders in its shape.
+
+A bridge never sorts, rescales, refetches or validates. Importing this imports no framework.
+"""
+
+from recallcheck_adapters.frameworks._embedders import (
+    chroma_embedding_function,
+    langchain_embeddings,
+    langgraph_index,
+    mem0_embedder,
+)
+from recallcheck_adapters.frameworks._langchain import from_langchain
+from recallcheck_adapters.frameworks._langgraph import from_langgraph
+from recallcheck_adapters.frameworks._mem0 import from_mem0
+
+__all__ = [
+    "chroma_embedding_function",
+    "from_langchain",
+    "from_langgraph",
+    "from_mem0",
+    "langchain_embeddings",
+    "langgraph_index",
+    "mem0_embedder",
+]

@@ -1,0 +1,1 @@
+"""Private: starting, stopping and cleaning up after servers."""

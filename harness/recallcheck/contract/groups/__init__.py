@@ -1,0 +1,1 @@
+"""Private: the checks, one file a group."""

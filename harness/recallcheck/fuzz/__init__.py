@@ -1,0 +1,5 @@
+"""Random calls, judged by the reference. `sandbox` is public, and the modules are private."""
+
+from recallcheck.fuzz._sandbox import sandbox
+
+__all__ = ["sandbox"]

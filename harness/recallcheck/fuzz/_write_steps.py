@@ -1,0 +1,86 @@
+"""Steps that change memories, the handles or the time."""
+
+from dataclasses import dataclass
+from textwrap import indent
+
+from recallcheck.contract._evidence import StoreRaised
+from recallcheck.contract._expect_contents import assert_is_refusal
+from recallcheck.fuzz._literals import Code, call, literal
+from recallcheck.fuzz._pools import NUL
+from recallcheck.fuzz._stage import Stage, Step
+from recallcheck.model._values import Memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Insert(Step):
+    memories: tuple[Memory, ...]
+
+    def play(self, stage: Stage) -> None:
+        scene = stage.scene
+        variables = [stage.declare(memory) for memory in self.memories]
+        batch = literal(variables)
+        # A store that changed its arguments would change the script's expectations with them.
+        given = f"deepcopy({batch})" if scene.target.view == "custom" else batch
+        statement = f"{stage.method('insert_batch')}({given})"
+        if variables and not scene.has("given_ids"):
+            statement = f"{batch} = with_ids({batch}, {statement})"
+        if scene.exact or all(memory.content != NUL for memory in self.memories):
+            stage.write(statement)
+            written = scene.write(self.memories, "given")
+        else:
+            written = self._write_or_be_refused(stage, statement)
+        for asked, memory, variable in zip(self.memories, written, variables, strict=False):
+            stage.bind(memory, variable)
+            stage.assigned[asked.memory_id] = memory
+
+    def _write_or_be_refused(self, stage: Stage, statement: str) -> list[Memory]:
+        """Either is right, so the script ends well if a mended store does the other."""
+        stage.write("try:", indent(statement, "    "), "except Exception:")
+        stage.write("    return  # a store may refuse NUL")
+        try:
+            return stage.scene.write(self.memories, "given")
+        except StoreRaised as raised:
+            assert_is_refusal(stage.scene, raised, "")
+            stage.lines[-1] = "    pass  # a store may refuse NUL, and then writes nothing"
+            stage.write("else:", "    return")
+            return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forget(Step):
+    user: str
+    ids: tuple[str, ...]
+
+    def play(self, stage: Stage) -> None:
+        ids = source = list(self.ids)
+        if not stage.scene.has("given_ids"):
+            known = [stage.assigned[one] for one in self.ids if one in stage.assigned]
+            ids = [memory.memory_id for memory in known]
+            source = [Code(f"{stage.variable(memory)}.memory_id") for memory in known]
+        stage.write(call(stage.method("forget"), [self.user, source]))
+        stage.scene.call("forget", self.user, list(ids))
+        stage.scene.reference.forget(self.user, ids)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForgetUser(Step):
+    user: str
+
+    def play(self, stage: Stage) -> None:
+        stage.write(call(stage.method("forget_user"), [self.user]))
+        stage.scene.forget_user(self.user)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wait(Step):
+    seconds: float = 60
+
+    def play(self, stage: Stage) -> None:
+        stage.write(call("clock.advance", [self.seconds]))
+        stage.scene.clock.advance(self.seconds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reopen(Step):
+    def play(self, stage: Stage) -> None:
+        stage.reopen()

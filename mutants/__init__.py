@@ -1,0 +1,1 @@
+"""Plausibly broken stores, which prove that the contract catches faults. See docs/mutants.md."""

@@ -1,0 +1,68 @@
+"""A mutant, and the decorator that enters one in the catalogue."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from mutants.narrow import only
+from mutants.store import CorrectStore
+from recallcheck import StoreEnv
+
+Store = TypeVar("Store", bound=type[CorrectStore])
+
+
+class Capped(CorrectStore):
+    """A store whose fault starts at a round number, which `mutant(caps=...)` supplies."""
+
+    cap: int
+
+    def __init__(self, env: StoreEnv, cap: int) -> None:
+        self.cap = cap
+        super().__init__(env)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """A store factory. It pickles, so a check can open it in another process."""
+
+    store: type[CorrectStore]
+    group: str  # the group of checks that must catch it
+    cap: int = 0
+    methods: tuple[str, ...] = ()  # none means all
+    first: str = ""  # part of the id of the checks to try first, where the others are slow
+    raises: type[Exception] | None = None  # only where raising is the fault itself
+
+    @property
+    def name(self) -> str:
+        words = re.sub(r"(?<!^)(?=[A-Z])", "_", self.store.__name__).lower()
+        return f"{self.group}/{words}" + (f"_{self.cap}" if self.cap else "")
+
+    @property
+    def fault(self) -> str:
+        return " ".join((inspect.getdoc(self.store) or "").split())
+
+    def __call__(self, env: StoreEnv) -> object:
+        store = self.store(env, self.cap) if issubclass(self.store, Capped) else self.store(env)
+        return only(store, self.methods) if self.methods else store
+
+
+REGISTERED: list[Mutant] = []
+
+
+def mutant(
+    *,
+    caps: Sequence[int] = (),
+    methods: tuple[str, ...] = (),
+    first: str = "",
+    raises: type[Exception] | None = None,
+) -> Callable[[Store], Store]:
+    """Register a store, once for each cap. Its module's name starts with the group to catch it."""
+
+    def register(store: Store) -> Store:
+        group = store.__module__.rpartition(".")[2].partition("_")[0]
+        REGISTERED.extend(Mutant(store, group, cap, methods, first, raises) for cap in caps or [0])
+        return store
+
+    return register

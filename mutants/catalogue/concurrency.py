@@ -1,0 +1,150 @@
+"""Stores that are right only while one caller uses them."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from mutants._mutant import Capped, mutant
+from mutants.catalogue.paging import CursorIsAnOffset
+from mutants.store import CorrectStore, Fact, Row
+from recallcheck import Memory
+
+
+def round_trip(milliseconds: int = 1) -> None:
+    """The wait for a server's answer, in which another thread runs."""
+    time.sleep(milliseconds / 1000)
+
+
+@mutant(first="one_conditional")
+class ChecksThenWrites(CorrectStore):
+    """Two writers who expect one version both win."""
+
+    def swap(
+        self, user_id: str, key: str, text: str, expected: int | None, ttl: float | None
+    ) -> int:
+        return self.compare_and_write(user_id, key, text, expected, ttl)
+
+    def write_fact(self, user_id: str, fact: Fact) -> None:
+        round_trip()
+        super().write_fact(user_id, fact)
+
+
+@mutant(first="wins_across_handles")
+class LocksOnlyItsOwnHandle(ChecksThenWrites):
+    """A mutex, where the database should decide."""
+
+    def swap(
+        self, user_id: str, key: str, text: str, expected: int | None, ttl: float | None
+    ) -> int:
+        with self.lock:
+            return super().swap(user_id, key, text, expected, ttl)
+
+
+@mutant(first="one_conditional")
+class CreationIsNotAtomic(ChecksThenWrites):
+    """SELECT FOR UPDATE locks nothing while the row is absent."""
+
+    def swap(
+        self, user_id: str, key: str, text: str, expected: int | None, ttl: float | None
+    ) -> int:
+        if self.stored_fact(user_id, key) is None:
+            return super().swap(user_id, key, text, expected, ttl)
+        with self.transaction():
+            return super().swap(user_id, key, text, expected, ttl)
+
+
+@mutant(first="racing_puts")
+class PlainPutsShareAVersion(ChecksThenWrites):
+    """Only conditional puts take the lock."""
+
+    def swap(
+        self, user_id: str, key: str, text: str, expected: int | None, ttl: float | None
+    ) -> int:
+        if expected is None:
+            return super().swap(user_id, key, text, expected, ttl)
+        with self.transaction():
+            return super().swap(user_id, key, text, expected, ttl)
+
+
+@mutant(first="to_one_user")
+class RewritesTheUsersWholeList(CorrectStore):
+    """Read, append, write back: a parallel writer's memories are lost."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        for user in {row.user for row in rows}:
+            before = self.rows(user)
+            round_trip()
+            with self.transaction():
+                self.erase_memories(user)
+                super().write_rows(before + [row for row in rows if row.user == user])
+
+
+@mutant()
+class WritersShareAVectorBuffer(CorrectStore):
+    """A memory gets the vector of another thread's text."""
+
+    def row(self, memory: Memory) -> Row:
+        row = super().row(memory)
+        self.buffer = row.vector
+        round_trip()
+        return row._replace(vector=self.buffer)
+
+
+@mutant()
+class CurrentUserIsSharedState(CorrectStore):
+    """Like `SET app.user` on a shared connection."""
+
+    def rows(self, user_id: str) -> list[Row]:
+        self.current = user_id
+        round_trip()
+        return super().rows(self.current)
+
+
+@mutant()
+class BusyWritesAreDropped(CorrectStore):
+    """It gives up on the lock, and says nothing."""
+
+    def opened(self) -> None:
+        self.writing = threading.Lock()
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        if self.writing.acquire(blocking=False):
+            round_trip()
+            super().write_rows(rows)
+            self.writing.release()
+
+
+@mutant(first="survives_rewrites")
+class RewriteDeletesThenInserts(CorrectStore):
+    """A reader in between misses a memory that existed throughout."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            self.delete_rows(row.user, [row.id])
+        round_trip(30)
+        super().write_rows(rows)
+
+    def timeline(self, user_id: str, order: str) -> list[Row]:
+        round_trip(10)
+        return super().timeline(user_id, order)
+
+
+@mutant(caps=(1000,))
+class EvictsTheOldestUsers(Capped):
+    """It keeps a fixed number of users, as a cache would."""
+
+    def opened(self) -> None:
+        self.users: dict[str, None] = {}
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        with self.transaction():
+            super().write_rows(rows)
+            self.users |= dict.fromkeys(row.user for row in rows)
+            for user in list(self.users)[: -self.cap]:
+                del self.users[user]
+                self.erase_memories(user)
+
+
+@mutant(first="other_writers")
+class CursorShiftsUnderWriters(CursorIsAnOffset):
+    """The cursor is a page number, and another thread moves the pages."""

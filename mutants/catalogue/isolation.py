@@ -1,0 +1,299 @@
+"""Stores in which one user's data, or one id's, reaches another."""
+
+import json
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from mutants._mutant import Capped, mutant
+from mutants.narrow import (
+    SEARCH,
+    Approximate,
+    AssignedIds,
+    OwnEmbedder,
+    UuidIds,
+)
+from mutants.store import CorrectStore, Request, Row
+from recallcheck import Page
+
+
+@mutant()
+class KeysOnIdAlone(CorrectStore):
+    """A write takes the id away from whoever had it."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        with self.transaction():
+            for row in rows:
+                self.sql("DELETE FROM memories WHERE id = ?", row.id)
+                super().write_rows([row])
+
+
+@mutant()
+class UuidKeysOnIdAlone(KeysOnIdAlone, UuidIds):
+    """The same, where ids are UUIDs."""
+
+
+@mutant()
+class ReadsUsersWithLike(CorrectStore):
+    """`%` and `_` in a user's name match other users."""
+
+    def rows(self, user_id: str) -> list[Row]:
+        pattern = re.escape(user_id).replace("%", ".*").replace("_", ".")
+        return [
+            row for row in self.select("user LIKE ?", user_id) if re.fullmatch(pattern, row.user)
+        ]
+
+
+@mutant()
+class ReadsUsersByPrefix(CorrectStore):
+    """A scan of a key range: `a` sees `a-b`."""
+
+    def rows(self, user_id: str) -> list[Row]:
+        return self.select("instr(user, ?) = 1", user_id)
+
+
+@mutant()
+class FoldsUserCase(CorrectStore):
+    """`A` is `a`."""
+
+    def user_key(self, user_id: str) -> str:
+        return user_id.lower()
+
+
+@mutant(methods=SEARCH)
+class AssignedIdsFoldUserCase(FoldsUserCase, AssignedIds):
+    """The same, where the store chooses the ids."""
+
+
+@mutant()
+class OwnEmbedderFoldsUserCase(FoldsUserCase, OwnEmbedder):
+    """The same, where no vector can be planted."""
+
+
+@mutant()
+class TrimsUsers(CorrectStore):
+    """Trailing spaces do not count, as in SQL's PAD SPACE."""
+
+    def user_key(self, user_id: str) -> str:
+        return user_id.rstrip(" ")
+
+
+@mutant()
+class NormalizesUsers(CorrectStore):
+    """Composed and decomposed accents are one user."""
+
+    def user_key(self, user_id: str) -> str:
+        return unicodedata.normalize("NFC", user_id)
+
+
+@mutant()
+class MakesUsersSafeForTableNames(CorrectStore):
+    """`a-b` is `a_b`."""
+
+    def user_key(self, user_id: str) -> str:
+        return user_id.replace("-", "_")
+
+
+@mutant()
+class ReadsUsersAsNumbers(CorrectStore):
+    """`007` is `7`, as in a column with numeric affinity."""
+
+    def user_key(self, user_id: str) -> str:
+        return str(int(user_id)) if user_id.isdecimal() else user_id
+
+
+@mutant()
+class FoldsIdCase(CorrectStore):
+    """`M1` replaces `m1`."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        with self.transaction():
+            for row in rows:
+                self.sql("DELETE FROM memories WHERE user = ? AND id = ? COLLATE NOCASE", *row[:2])
+                super().write_rows([row])
+
+
+@mutant()
+class NormalizesIds(CorrectStore):
+    """Composed and decomposed accents are one id."""
+
+    def id_key(self, memory_id: str) -> str:
+        return unicodedata.normalize("NFC", memory_id)
+
+
+class JoinsUserAndId(CorrectStore):
+    """The key is one string, so the boundary between its parts can move."""
+
+    separator: str
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        with self.transaction():
+            for row in rows:
+                joined = f"{row.user}{self.separator}{row.id}"
+                self.sql("DELETE FROM memories WHERE user || ? || id = ?", self.separator, joined)
+                super().write_rows([row])
+
+
+@mutant()
+class JoinsKeyWithAColon(JoinsUserAndId):
+    """(`a:b`, `c`) is (`a`, `b:c`)."""
+
+    separator = ":"
+
+
+@mutant()
+class JoinsKeyWithAnUnderscore(JoinsUserAndId):
+    """(`a_b`, `c`) is (`a`, `b_c`)."""
+
+    separator = "_"
+
+
+@mutant()
+class JoinsKeyWithNothing(JoinsUserAndId):
+    """(`ab`, `c`) is (`a`, `bc`)."""
+
+    separator = ""
+
+
+@mutant()
+class SearchesEveryone(CorrectStore):
+    """Search has no condition on the user."""
+
+    def searchable(self, user_id: str) -> list[Row]:
+        return self.select("true")
+
+
+@mutant(methods=SEARCH)
+class ApproximateSearchesEveryone(SearchesEveryone, Approximate):
+    """The same, behind `min_recall`."""
+
+
+@mutant()
+class OwnEmbedderSearchesEveryone(SearchesEveryone, OwnEmbedder):
+    """The same, where no vector can be planted."""
+
+
+@mutant()
+class FilterReplacesTheUserCondition(CorrectStore):
+    """`where` overwrites the filter that held the user."""
+
+    def candidates(self, request: Request) -> list[Row]:
+        return (
+            self.filtered(self.select("true"), request.where)
+            if request.where
+            else super().candidates(request)
+        )
+
+
+@mutant()
+class UnknownUserSeesEveryone(CorrectStore):
+    """A missing partition falls back on the whole collection."""
+
+    def searchable(self, user_id: str) -> list[Row]:
+        return self.rows(user_id) or self.select("true")
+
+
+@mutant()
+class PicksTheUserAfterTheCut(CorrectStore):
+    """Other users' near rows use up the top k."""
+
+    def candidates(self, request: Request) -> list[Row]:
+        nearest = self.cut(
+            self.scored(self.select("true"), request.query), 0, request.offset + request.top_k
+        )
+        return self.filtered(
+            [hit.row for hit in nearest if hit.row.user == request.user_id], request.where
+        )
+
+
+@mutant(caps=(40, 256))
+class PicksTheUserAmongTheNearest(Capped):
+    """The index yields a fixed number of other users' neighbours, and then gives up."""
+
+    def candidates(self, request: Request) -> list[Row]:
+        found, others = [], 0
+        for hit in sorted(self.scored(self.select("true"), request.query), key=self.rank):
+            others += hit.row.user != request.user_id
+            if hit.row.user == request.user_id and others < self.cap:
+                found.append(hit.row)
+        return self.filtered(found, request.where)
+
+
+@mutant()
+class LaterCursorPagesLeak(CorrectStore):
+    """`user = u AND time < t OR time = t AND id < i` lacks its brackets."""
+
+    def after(self, rows: list[Row], mark: list[Any], order: str) -> list[Row]:
+        leaked = self.select("micros = ?", mark[0])
+        merged = sorted({*rows, *leaked}, key=self.position, reverse=order == "desc")
+        return super().after(merged, mark, order)
+
+
+@mutant()
+class ForgetsTheIdForEveryone(CorrectStore):
+    """`forget` has no condition on the user."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        for memory_id in ids:
+            self.sql("DELETE FROM memories WHERE id = ?", memory_id)
+
+
+@mutant()
+class ForgetsUsersWithLike(CorrectStore):
+    """`forget_user("a%")` takes others with it."""
+
+    def erase_memories(self, user: str) -> None:
+        self.sql("DELETE FROM memories WHERE user LIKE ?", user)
+
+
+@mutant()
+class FilterSharesNamesWithColumns(CorrectStore):
+    """Metadata named `user_id` or `content` is hidden by the store's own fields."""
+
+    def filtered(self, rows: list[Row], where: Mapping[str, Any]) -> list[Row]:
+        bodies = [json.loads(row.body) for row in rows]
+        return [
+            row
+            for row, body in zip(rows, bodies, strict=True)
+            if self.matches(body["metadata"] | body, where)
+        ]
+
+
+@mutant()
+class ForgetMatchesIdsWithLike(CorrectStore):
+    """`a%` forgets every id that starts with `a`."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        for memory_id in ids:
+            self.sql("DELETE FROM memories WHERE user = ? AND id LIKE ?", user, memory_id)
+
+
+@mutant()
+class CursorNamesTheUser(CorrectStore):
+    """The user in the cursor is trusted over the caller."""
+
+    def cursor(self, last: Row) -> str:
+        return json.dumps({"after": self.position(last), "user": last.user})
+
+    def recall_after(
+        self, user_id: str, cursor: str | None, page_size: int, sort_order: str = "desc"
+    ) -> Page:
+        owner = (
+            user_id
+            if cursor is None or not self.read_cursor(cursor)
+            else json.loads(cursor)["user"]
+        )
+        return super().recall_after(owner, cursor, page_size, sort_order)
+
+
+@mutant()
+class UserIsPastedIntoSql(CorrectStore):
+    """`x' OR '1'='1` reads everyone's rows."""
+
+    def rows(self, user_id: str) -> list[Row]:
+        with suppress(sqlite3.Error):
+            return self.select(f"user = '{user_id}'")
+        return super().rows(user_id)

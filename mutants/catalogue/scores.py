@@ -1,0 +1,274 @@
+"""Stores whose scores, or whose decay, mean something else."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from mutants._mutant import Capped, mutant
+from mutants.narrow import SEARCH, Approximate, DotOnly, HalfPrecision, L2Only
+from mutants.store import CorrectStore, Floats, Request, Row, Scored, sums, to_micros
+from recallcheck import Hit
+
+
+@mutant()
+class ReturnsDistance(CorrectStore):
+    """The order is right, and the number is 1 - cosine."""
+
+    def answer(self, request: Request) -> list[Scored]:
+        return [Scored(1 - score, row) for score, row in super().answer(request)]
+
+
+@mutant()
+class WorstFirst(CorrectStore):
+    """It sorts similarities as if they were distances."""
+
+    def rank(self, hit: Scored) -> tuple[Any, ...]:
+        return (hit.score, hit.row.id)
+
+
+@mutant()
+class CosineIsADotProduct(CorrectStore):
+    """It assumes unit vectors."""
+
+    def cosine(self, vectors: Floats, query: Floats) -> Floats:
+        return self.dot(vectors, query)
+
+
+@mutant()
+class CosineIsRescaled(CorrectStore):
+    """(1 + cosine) / 2."""
+
+    def cosine(self, vectors: Floats, query: Floats) -> Floats:
+        return (1 + super().cosine(vectors, query)) / 2
+
+
+@mutant(methods=SEARCH)
+class HalfPrecisionIsRescaled(CosineIsRescaled, HalfPrecision):
+    """The same, behind a wide `score_tolerance`."""
+
+
+@mutant()
+class ApproximateIsRescaled(CosineIsRescaled, Approximate):
+    """The same, behind `min_recall`."""
+
+
+@mutant()
+class NegativeCosineIsZero(CorrectStore):
+    """Scores are clamped to [0, 1]."""
+
+    def cosine(self, vectors: Floats, query: Floats) -> Floats:
+        return np.maximum(super().cosine(vectors, query), 0)
+
+
+@mutant()
+class CosineLosesItsSign(CorrectStore):
+    """An opposite vector is a perfect match."""
+
+    def cosine(self, vectors: Floats, query: Floats) -> Floats:
+        return np.abs(super().cosine(vectors, query))
+
+
+@mutant()
+class QueryIsNotNormalized(CorrectStore):
+    """Only stored vectors are divided by their length."""
+
+    def cosine(self, vectors: Floats, query: Floats) -> Floats:
+        return sums(vectors * query) / np.sqrt(sums(vectors * vectors))
+
+
+@mutant()
+class CosineAddsAnEpsilon(CorrectStore):
+    """A guard against dividing by zero shrinks the scores of short vectors."""
+
+    def cosine(self, vectors: Floats, query: Floats) -> Floats:
+        return sums(vectors * query) / (
+            np.sqrt(sums(vectors * vectors) * math.fsum(query * query)) + 1e-8
+        )
+
+
+@mutant()
+class ScoresAreRounded(CorrectStore):
+    """Four decimals."""
+
+    def cosine(self, vectors: Floats, query: Floats) -> Floats:
+        return np.round(super().cosine(vectors, query), 4)
+
+
+@mutant()
+class HalfPrecisionIsUndeclared(HalfPrecision):
+    """Vectors are float16, with the usual tolerance."""
+
+    traits = CorrectStore.traits
+
+
+@mutant()
+class LastDimensionIsIgnored(CorrectStore):
+    """An off-by-one in the loop over components."""
+
+    def scored(self, rows: list[Row], query: Floats) -> list[Scored]:
+        def blank(row: Row) -> Row:
+            cut = row.vector[:-4] + bytes(4)
+            return row._replace(vector=cut) if np.frombuffer(cut, np.float32).any() else row
+
+        return super().scored([blank(row) for row in rows], query)
+
+
+@mutant()
+class ScoresAreRelativeToTheBest(CorrectStore):
+    """The top hit always scores 1."""
+
+    def answer(self, request: Request) -> list[Scored]:
+        found = super().answer(request)
+        best = found[0].score if found and found[0].score > 0 else 1
+        return [Scored(score / best, row) for score, row in found]
+
+
+@mutant()
+class DotIsNormalized(CorrectStore):
+    """The metric is ignored in favour of cosine."""
+
+    def dot(self, vectors: Floats, query: Floats) -> Floats:
+        return self.cosine(vectors, query)
+
+
+@mutant()
+class DotIsClamped(CorrectStore):
+    """The clamp for cosine is applied to every metric."""
+
+    def dot(self, vectors: Floats, query: Floats) -> Floats:
+        return np.clip(super().dot(vectors, query), -1, 1)
+
+
+@mutant()
+class DotIsNegated(DotOnly):
+    """pgvector's `<#>` is minus the inner product."""
+
+    def answer(self, request: Request) -> list[Scored]:
+        return [Scored(-score, row) for score, row in super().answer(request)]
+
+
+@mutant()
+class L2IsSquared(CorrectStore):
+    """The engine leaves out the square root."""
+
+    def l2(self, vectors: Floats, query: Floats) -> Floats:
+        return -(super().l2(vectors, query) ** 2)
+
+
+@mutant()
+class L2IsInverted(L2Only):
+    """1 / (1 + distance)."""
+
+    def l2(self, vectors: Floats, query: Floats) -> Floats:
+        return 1 / (1 - super().l2(vectors, query))
+
+
+@mutant()
+class HalfLifeIsIgnored(CorrectStore):
+    """The keyword is accepted and does nothing."""
+
+    def decayed(self, found: list[Scored], half_life: float) -> list[Scored]:
+        return found
+
+
+@mutant()
+class DecayUsesBaseE(CorrectStore):
+    """exp(-age / half_life)."""
+
+    def decay(self, score: float, half_lives: float) -> float:
+        return super().decay(score, half_lives / math.log(2))
+
+
+@mutant()
+class DecayMovesInSteps(CorrectStore):
+    """Age is divided with `//`."""
+
+    def decay(self, score: float, half_lives: float) -> float:
+        return super().decay(score, math.floor(half_lives))
+
+
+@mutant()
+class DecayLiftsNegativeScores(CorrectStore):
+    """An old opposite rises towards zero."""
+
+    def decay(self, score: float, half_lives: float) -> float:
+        return score * math.pow(0.5, half_lives)
+
+
+@mutant()
+class FutureMemoriesAreBoosted(CorrectStore):
+    """Age may be negative."""
+
+    def age(self, row: Row, now: int) -> float:
+        return max((now - row.micros) / 1e6, -86_400)
+
+
+@mutant()
+class AgeDropsWholeDays(CorrectStore):
+    """`timedelta.seconds`, for `total_seconds()`."""
+
+    def age(self, row: Row, now: int) -> float:
+        return super().age(row, now) % 86_400
+
+
+@mutant()
+class DecayReadsTheWallClock(CorrectStore):
+    """The injected clock is ignored."""
+
+    def age(self, row: Row, now: int) -> float:
+        return super().age(row, to_micros(datetime.now(UTC)))
+
+
+@mutant(caps=(10, 100, 1000))
+class DecayReranksTheNearest(Capped):
+    """A fresh memory outside the nearest few never gets its chance."""
+
+    def decayed(self, found: list[Scored], half_life: float) -> list[Scored]:
+        return super().decayed(self.cut(found, 0, self.cap), half_life)
+
+
+@mutant()
+class NoneMeansMinusOne(CorrectStore):
+    """The lowest cosine is the default, under every metric."""
+
+    def passes(self, score: float, min_score: float | None) -> bool:
+        return super().passes(score, -1 if min_score is None else min_score)
+
+
+@mutant(caps=(100, 256, 1000))
+class TopKIsClamped(Capped):
+    """A larger k is cut short in silence."""
+
+    def cut(self, found: list[Scored], offset: int, top_k: int) -> list[Scored]:
+        return super().cut(found, offset, min(top_k, self.cap))
+
+
+@mutant(caps=(100, 1000, 10_000))
+class SearchEndsAtAWindow(Capped):
+    """An offset past the engine's result window finds nothing."""
+
+    def cut(self, found: list[Scored], offset: int, top_k: int) -> list[Scored]:
+        return super().cut(found, offset, top_k) if offset < self.cap else []
+
+
+@mutant()
+class DefaultKIsTen(CorrectStore):
+    """The default `top_k` is the engine's, not 3."""
+
+    def search(
+        self, user_id: str, query: str, top_k: int = 10, *rest: Any, **keywords: Any
+    ) -> list[Hit]:
+        return super().search(user_id, query, top_k, *rest, **keywords)
+
+
+@mutant(caps=(10_000,), first="ten_thousand")
+class LargeTablesAreQuantized(Capped):
+    """Once there is an index, its 8-bit scores are returned without rescoring."""
+
+    def answer(self, request: Request) -> list[Scored]:
+        found = super().answer(request)
+        if len(self.rows(request.user_id)) < self.cap:
+            return found
+        return [Scored(round(score * 127) / 127, row) for score, row in found]

@@ -1,0 +1,277 @@
+"""Stores whose rewrites, batches or deletes are incomplete."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from mutants._mutant import Capped, mutant
+from mutants.narrow import (
+    FORGETTING,
+    SEARCH,
+    Approximate,
+    AssignedIds,
+    FlatMetadata,
+)
+from mutants.store import CorrectStore, Request, Row, Scored
+from recallcheck import InvalidInput, Memory
+
+
+class Rewrites(CorrectStore):
+    """Has a say in what replaces an existing row."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        with self.transaction():
+            for row in rows:
+                old = self.select("user = ? AND id = ?", row.user, row.id)
+                super().write_rows([self.rewritten(old[0], row) if old else row])
+
+    def rewritten(self, old: Row, new: Row) -> Row:
+        raise NotImplementedError
+
+
+@mutant()
+class RewriteMergesMetadata(Rewrites):
+    """Keys that the new metadata lacks survive."""
+
+    def rewritten(self, old: Row, new: Row) -> Row:
+        body = json.loads(new.body)
+        body["metadata"] = json.loads(old.body)["metadata"] | body["metadata"]
+        return new._replace(body=json.dumps(body))
+
+
+@mutant(methods=SEARCH)
+class FlatRewriteMergesMetadata(RewriteMergesMetadata, FlatMetadata):
+    """The same, where metadata is flat."""
+
+
+@mutant()
+class RewriteSkipsEmptyFields(Rewrites):
+    """None and {} mean "leave as it is"."""
+
+    def rewritten(self, old: Row, new: Row) -> Row:
+        given = {name: value for name, value in json.loads(new.body).items() if value}
+        return new._replace(body=json.dumps(json.loads(old.body) | given))
+
+
+@mutant()
+class RewriteAppends(Rewrites):
+    """An insert, for an upsert."""
+
+    def rewritten(self, old: Row, new: Row) -> Row:
+        return new._replace(id=f"{new.id} {old.serial}")
+
+
+@mutant()
+class RewriteIsIgnored(Rewrites):
+    """ON CONFLICT DO NOTHING."""
+
+    def rewritten(self, old: Row, new: Row) -> Row:
+        return old
+
+
+@mutant()
+class RewriteKeepsTheVector(Rewrites):
+    """The new text is found by the old text's meaning."""
+
+    def rewritten(self, old: Row, new: Row) -> Row:
+        return new._replace(vector=old.vector)
+
+
+@mutant()
+class RewriteKeepsTheTime(Rewrites):
+    """`created_at` is left out of the update."""
+
+    def rewritten(self, old: Row, new: Row) -> Row:
+        return new._replace(micros=old.micros)
+
+
+@mutant()
+class RewriteOfTheSameTextIsSkipped(Rewrites):
+    """To save an embedding, it also skips the new metadata."""
+
+    def rewritten(self, old: Row, new: Row) -> Row:
+        return old if self.memory(old).content == self.memory(new).content else new
+
+
+@mutant()
+class FirstInTheBatchWins(CorrectStore):
+    """Duplicates are dropped from the wrong end."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        super().write_rows(rows[::-1])
+
+
+@mutant()
+class BatchGoesToItsFirstUser(CorrectStore):
+    """It assumes one user for each batch."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        super().write_rows([row._replace(user=rows[0].user) for row in rows])
+
+
+@mutant()
+class SameTextIsStoredOnce(CorrectStore):
+    """A memory is dropped if the user has another with its text."""
+
+    def rows(self, user_id: str) -> list[Row]:
+        return list({self.memory(row).content: row for row in super().rows(user_id)}.values())
+
+
+@mutant(caps=(100, 256, 1000, 5000, 10_000))
+class BatchIsTruncated(Capped):
+    """Only the first chunk is sent."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        super().write_rows(rows[: self.cap])
+
+
+@mutant(caps=(1000,))
+class ChunksLoseTheirLastRow(Capped):
+    """An off-by-one at each full chunk's end."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        super().write_rows([row for count, row in enumerate(rows, 1) if count % self.cap])
+
+
+@mutant()
+class BatchIsReadTwice(CorrectStore):
+    """Validation uses up a generator."""
+
+    def insert_batch(self, memories: Iterable[Memory]) -> list[str] | None:
+        for memory in memories:
+            self.row(memory)
+        return super().insert_batch(memories)
+
+
+@mutant(caps=(100, 256, 1000, 5000, 10_000), first="forget_user_is_complete")
+class ForgetUserStops(Capped):
+    """It lists one page of ids, and deletes those."""
+
+    def erase_memories(self, user: str) -> None:
+        self.delete_rows(user, [row.id for row in self.rows(user)[: self.cap]])
+
+
+@mutant(caps=(100,), methods=(*SEARCH, "forget_user"), first="forget_user_is_complete")
+class SearchOnlyForgetUserStops(ForgetUserStops):
+    """The same, where only a search can show it."""
+
+
+@mutant(caps=(100, 1000), first="large_forget")
+class ForgetStops(Capped):
+    """Only the first chunk of ids is sent."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        super().delete_rows(user, ids[: self.cap])
+
+
+@mutant(first="just_those_named")
+class ForgettingNothingForgetsAll(CorrectStore):
+    """An empty list of ids leaves only the condition on the user."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        super().delete_rows(user, ids or [row.id for row in self.rows(user)])
+
+
+@mutant(first="just_those_named")
+class ForgetStopsAtAnAbsentId(CorrectStore):
+    """The rest of the list is skipped."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        for memory_id in ids:
+            if not self.select("user = ? AND id = ?", user, memory_id):
+                return
+            super().delete_rows(user, [memory_id])
+
+
+@mutant(raises=KeyError, first="just_those_named")
+class ForgettingTheAbsentRaises(CorrectStore):
+    """`del rows[id]`."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        if absent := set(ids) - {row.id for row in self.rows(user)}:
+            raise KeyError(min(absent))
+        super().delete_rows(user, ids)
+
+
+@mutant()
+class ForgetBuildsAFilterString(CorrectStore):
+    """The id `a','b` forgets `a` and `b`."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        super().delete_rows(user, [part for memory_id in ids for part in memory_id.split("','")])
+
+
+@mutant(raises=json.JSONDecodeError)
+class ForgetEscapesOnlyQuotes(CorrectStore):
+    """A final backslash swallows the closing quote."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        quoted = ['"' + memory_id.replace('"', '\\"') + '"' for memory_id in ids]
+        super().delete_rows(user, json.loads(f"[{','.join(quoted)}]", strict=False))
+
+
+class RemembersTheDead(CorrectStore):
+    """Keeps the rows that `forget` removed, as an index does until it is rebuilt."""
+
+    def opened(self) -> None:
+        self.dead: list[Row] = []
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        gone = set(ids)
+        self.dead += [row for row in self.rows(user) if row.id in gone]
+        super().delete_rows(user, ids)
+
+
+@mutant(first="use_up_the_cut")
+class DeadRowsUseUpTheCut(RemembersTheDead):
+    """They are dropped from the answer, but only after the cut."""
+
+    def searchable(self, user_id: str) -> list[Row]:
+        return self.rows(user_id) + [row for row in self.dead if row.user == user_id]
+
+    def answer(self, request: Request) -> list[Scored]:
+        return [hit for hit in super().answer(request) if hit.row not in self.dead]
+
+
+@mutant(methods=(*SEARCH, *FORGETTING))
+class ApproximateReturnsDeadRows(RemembersTheDead, Approximate):
+    """`min_recall` is no excuse for a forgotten memory."""
+
+    def searchable(self, user_id: str) -> list[Row]:
+        return self.rows(user_id) + [row for row in self.dead if row.user == user_id]
+
+
+@mutant(first="written_again")
+class TombstonesOutliveAnInsert(RemembersTheDead):
+    """A forgotten id cannot be used again."""
+
+    def rows(self, user_id: str) -> list[Row]:
+        buried = {row[:2] for row in self.dead}
+        return [row for row in super().rows(user_id) if row[:2] not in buried]
+
+
+@mutant()
+class AssignedIdsComeBackSorted(AssignedIds):
+    """They no longer line up with the batch."""
+
+    def insert_batch(self, memories: Iterable[Memory]) -> list[str]:
+        return sorted(super().insert_batch(memories))
+
+
+@mutant(raises=InvalidInput)
+class EmptyBatchRaises(CorrectStore):
+    """The engine refuses a request with no rows."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        if not rows:
+            raise InvalidInput("there is nothing to insert")
+        super().write_rows(rows)
+
+
+@mutant(raises=InvalidInput, first="id_twice")
+class ForgetRefusesARepeatedId(CorrectStore):
+    """The engine wants distinct ids."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        if len(set(ids)) < len(ids):
+            raise InvalidInput("ids must be distinct")
+        super().delete_rows(user, ids)

@@ -1,0 +1,171 @@
+"""The correct store, narrowed as real stores are. Every one of these is still correct."""
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutants.store import CorrectStore, Floats, Row, Scored
+from recallcheck import DeterministicEmbedder, Hit, InvalidInput, Memory, StoreEnv, Traits
+
+SEARCH = ("insert_batch", "search")
+PAGES = ("insert_batch", "recall_page")
+CURSOR = ("insert_batch", "recall_after")
+FORGETTING = ("forget", "forget_user")
+FACTS = ("save", "load")
+VERSIONS = ("get", "put", "delete", "keys")
+
+
+def only(store: CorrectStore, methods: Sequence[str]) -> SimpleNamespace:
+    """The store with its other methods hidden."""
+    kept = {name: getattr(store, name) for name in (*methods, "close", "traits")}
+    return SimpleNamespace(**kept)
+
+
+def asynchronous(env: StoreEnv) -> SimpleNamespace:
+    def awaitable(method: Callable[..., Any]) -> Callable[..., Any]:
+        async def call(*arguments: Any, **keywords: Any) -> Any:
+            return method(*arguments, **keywords)
+
+        return call
+
+    store = CorrectStore(env)
+    names = (*SEARCH, *PAGES, *CURSOR, *FORGETTING, *FACTS, *VERSIONS, "close")
+    methods = {name: awaitable(getattr(store, name)) for name in names}
+    return SimpleNamespace(traits=store.traits, **methods)
+
+
+class UuidIds(CorrectStore):
+    traits = Traits(ids="uuid")
+
+    def user_key(self, user_id: str) -> str:
+        return str(uuid.UUID(user_id))
+
+    def id_key(self, memory_id: str) -> str:
+        return str(uuid.UUID(memory_id))
+
+
+class AssignedIds(CorrectStore):
+    traits = Traits(ids="assigned")
+
+    def insert_batch(self, memories: Iterable[Memory]) -> list[str]:
+        named = [replace(memory, memory_id=uuid.uuid4().hex) for memory in memories]
+        super().insert_batch(named)
+        return [memory.memory_id for memory in named]
+
+
+class AssignedTimes(CorrectStore):
+    traits = Traits(timestamps="assigned")
+
+    def insert_batch(self, memories: Iterable[Memory]) -> list[str] | None:
+        now = self.env.clock()
+        return super().insert_batch([replace(memory, created_at=now) for memory in memories])
+
+
+class FlatMetadata(CorrectStore):
+    traits = Traits(metadata="flat")
+
+    def body(self, memory: Memory) -> dict[str, Any]:
+        if not all(isinstance(value, str | int | float) for value in memory.metadata.values()):
+            raise InvalidInput("metadata values must be text, numbers or booleans")
+        return super().body(memory)
+
+
+class NoMetadata(CorrectStore):
+    traits = Traits(metadata="none")
+
+    def body(self, memory: Memory) -> dict[str, Any]:
+        return super().body(replace(memory, session_id=None, metadata={}))
+
+
+class OwnEmbedder(CorrectStore):
+    traits = Traits(own_embedder=True)
+
+    def __init__(self, env: StoreEnv) -> None:
+        super().__init__(replace(env, embedder=DeterministicEmbedder(dim=8)))
+
+
+class InMemory(CorrectStore):
+    traits = Traits(durable=False)
+
+    def path(self) -> Path | str:
+        return ":memory:"
+
+
+class DotOnly(CorrectStore):
+    traits = Traits(metrics=("dot",))
+
+
+class L2Only(CorrectStore):
+    traits = Traits(metrics=("l2",))
+
+
+class HalfPrecision(CorrectStore):
+    traits = replace(CorrectStore.traits, score_tolerance=2e-3)
+
+    def row(self, memory: Memory) -> Row:
+        row = super().row(memory)
+        halves: NDArray[np.float16] = np.frombuffer(row.vector, np.float32).astype(np.float16)
+        return row._replace(vector=halves.astype(np.float32).tobytes())
+
+
+class Approximate(CorrectStore):
+    """Among more than a hundred rows, it overlooks every twentieth of the best."""
+
+    traits = Traits(min_recall=0.9)
+
+    def scored(self, rows: list[Row], query: Floats) -> list[Scored]:
+        found = sorted(super().scored(rows, query), key=self.rank)
+        if len(found) > 100:
+            del found[19:100:20]
+        return found
+
+
+class FewKeywords(CorrectStore):
+    """The signatures of a first draft: newest first, and a search with no options."""
+
+    def recall_page(self, user_id: str, page: int, page_size: int) -> list[Memory]:  # type: ignore[override]
+        return super().recall_page(user_id, page, page_size)
+
+    def search(self, user_id: str, query: str, top_k: int = 3) -> list[Hit]:  # type: ignore[override]
+        return super().search(user_id, query, top_k)
+
+
+class TiesByDescendingId(CorrectStore):
+    """Its timeline breaks ties by id in the other direction, which the contract allows."""
+
+    def position(self, row: Row) -> list[Any]:
+        return [row.micros, [*(-ord(letter) for letter in row.id), 1]]
+
+
+class TiesAlwaysAscending(CorrectStore):
+    """`ORDER BY created_at DESC, id`: its ties run the same way in both orders."""
+
+    def timeline(self, user_id: str, order: str) -> list[Row]:
+        ascending = super().timeline(user_id, "asc")
+        return sorted(ascending, key=lambda row: row.micros, reverse=order == "desc")
+
+    def after(self, rows: list[Row], mark: list[Any], order: str) -> list[Row]:
+        sign = -1 if order == "desc" else 1
+        return [row for row in rows if (sign * row.micros, row.id) > (sign * mark[0], mark[1])]
+
+
+class SmallLimits(CorrectStore):
+    """It refuses whatever a custom store need not accept."""
+
+    def check_count(self, value: int, field: str, least: int) -> int:
+        if field in ("top_k", "page_size") and super().check_count(value, field, least) > 1000:
+            raise InvalidInput(f"{field} must be at most 1,000")
+        return super().check_count(value, field, least)
+
+    def check_text(self, value: object, field: str) -> None:
+        super().check_text(value, field)
+        text = str(value)
+        too_long = len(text.encode()) > 16_384 if field in ("content", "query") else len(text) > 256
+        if too_long or "\0" in text:
+            raise InvalidInput(f"{field} is too long, or holds NUL")

@@ -1,0 +1,16 @@
+"""A correct store, written from the design with only the public names of `recallcheck`.
+
+Each decision is a small method, so that a mutant can get exactly one of them wrong.
+"""
+
+from mutants.store._facts import Facts
+from mutants.store._search import Floats, Request, Scored, Search, sums
+from mutants.store._tables import Fact, Row, to_micros
+from mutants.store._timeline import Timeline
+from mutants.store._writes import Writes
+
+__all__ = ["CorrectStore", "Fact", "Floats", "Request", "Row", "Scored", "sums", "to_micros"]
+
+
+class CorrectStore(Writes, Timeline, Search, Facts):
+    """The whole protocol over one SQLite file."""

@@ -1,0 +1,1 @@
+"""Replays an export on several targets. It has no public name."""

@@ -1,0 +1,5 @@
+"""`python -m recallcheck`."""
+
+from recallcheck.cli._app import main
+
+main()

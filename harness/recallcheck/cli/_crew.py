@@ -1,0 +1,67 @@
+"""Worker processes: starting them, reading their events and stopping them."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from recallcheck.cli._plan import Plan
+from recallcheck.runtime._process import identity
+
+PLAN_VARIABLE = "RECALLCHECK_WORKER_PLAN"  # not an argument, which anyone on the machine can read
+PARENT_VARIABLE = "RECALLCHECK_WORKER_PARENT"
+EVENTS_FILE = "events.jsonl"
+
+
+class Worker:
+    """With arguments for pytest it shares our terminal. Otherwise its output goes to a file."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self.plan, self._folder, self._read = plan, folder, 0
+        folder.mkdir()
+        (folder / EVENTS_FILE).touch()
+        (folder / "output.log").touch()
+        proxy_exceptions = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        variables = {
+            PLAN_VARIABLE: plan.to_json(),
+            PARENT_VARIABLE: json.dumps(identity(os.getpid())),
+            "no_proxy": ",".join(filter(None, [proxy_exceptions, "127.0.0.1", "localhost"])),
+        }
+        with ExitStack() as stack:
+            options: dict[str, Any] = {}
+            if not plan.pytest_arguments:
+                log = stack.enter_context((folder / "output.log").open("wb"))
+                options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+                options["start_new_session"] = True
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "recallcheck.cli._worker", str(folder)],
+                env=os.environ | variables,
+                **options,
+            )
+
+    def new_events(self) -> Iterator[dict[str, Any]]:
+        with (self._folder / EVENTS_FILE).open("rb") as events:
+            events.seek(self._read)
+            for line in events:
+                if not line.endswith(b"\n"):
+                    return  # it is still being written, and its rest would read as a line
+                self._read += len(line)
+                yield json.loads(line)
+
+    def last_output(self) -> str:
+        lines = (self._folder / "output.log").read_text(errors="replace").strip().splitlines()
+        return "\n".join(lines[-15:])
+
+
+def shares(plan: Plan) -> list[Plan]:
+    """A worker for each engine, or one for all when pytest's own output or options are wanted."""
+    if plan.pytest_arguments:
+        return [plan]
+    by_engine = groupby(plan.targets, key=lambda target: target[0])
+    return [replace(plan, targets=list(targets)) for _, targets in by_engine]

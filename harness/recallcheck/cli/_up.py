@@ -1,0 +1,75 @@
+"""`recallcheck up` and `recallcheck down`: a server that outlives the command."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from recallcheck.cli._options import ImageOption, PullOption, Runtime, RuntimeOption
+from recallcheck.model._errors import EngineUnavailable, InvalidInput
+from recallcheck.runtime._address import redact
+
+EngineArgument = Annotated[
+    str, typer.Argument(metavar="ENGINE", help="pgvector, milvus, qdrant or chroma.")
+]
+
+
+def up(
+    engine: EngineArgument,
+    runtime: RuntimeOption = Runtime.auto,
+    image: ImageOption = None,
+    pull: PullOption = None,
+) -> None:
+    """Keep a server running for later runs, and print its URL, password included."""
+    from recallcheck.runtime._choice import Wish
+    from recallcheck.runtime._registry import find_engine
+    from recallcheck.runtime._standing import bring_up
+
+    wish = Wish(runtime.value, None, image, pull.value if pull else None)
+    with _errors_as_statuses(), _sigterm_as_exit():
+        server = bring_up(find_engine(engine), wish)
+    assert server.address is not None
+    title = " ".join(filter(None, [server.product, server.version]))
+    _say(f"{engine}: {title}, {server.image or server.runtime} ({server.reason})")
+    _say(f"Later runs use it, until `recallcheck down {engine}` removes it with its data.")
+    print(server.address.url)
+
+
+def down(engine: EngineArgument) -> None:
+    """Remove the server that `up` started, with its data."""
+    from recallcheck.runtime._registry import find_engine
+    from recallcheck.runtime._standing import take_down
+
+    with _errors_as_statuses():
+        removed = take_down(find_engine(engine))
+    _say(f"{engine}: removed" if removed else f"{engine} is not up")
+
+
+def _say(line: str) -> None:
+    """Standard output is for the URL alone, so that a shell can capture it."""
+    print(line, file=sys.stderr)
+
+
+@contextmanager
+def _errors_as_statuses() -> Iterator[None]:
+    try:
+        yield
+    except (InvalidInput, EngineUnavailable) as error:
+        from recallcheck.report._results import NOT_RUN, WRONG_CALL
+        from recallcheck.report._terminal import printable
+
+        _say(f"error: {printable(redact(str(error)))}")
+        raise typer.Exit(WRONG_CALL if isinstance(error, InvalidInput) else NOT_RUN) from None
+
+
+@contextmanager
+def _sigterm_as_exit() -> Iterator[None]:
+    """No sweep would remove a server that was left half started."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,1 @@
+"""Private: results and their presentation."""

@@ -1,0 +1,48 @@
+"""`report.html`: one file, with no script and no request."""
+
+import json
+import re
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from recallcheck.report import _overview, _pictures
+from recallcheck.report._overview import Overview
+from recallcheck.report._severity import BROKEN_OUTCOMES, harm_of
+from recallcheck.report._terminal import printable
+
+
+def render_page(overview: Overview) -> str:
+    environment = Environment(
+        loader=PackageLoader("recallcheck.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        harm=harm_of, percent=_overview.percent, as_json=_as_json, prose=_prose
+    )
+    environment.globals.update(
+        BROKEN_OUTCOMES=BROKEN_OUTCOMES,
+        VIEWS=_overview.VIEWS,
+        WORDS=_overview.WORDS,
+        evidence=_overview.evidence,
+        pictures=_pictures,
+    )
+    # Escaping leaves control characters, direction overrides and lone surrogates as they are.
+    page = environment.get_template("page.html").render(overview=overview)
+    return "".join(
+        f"{line if line.isprintable() else printable(line)}\n" for line in page.split("\n")
+    )
+
+
+def _prose(rule: str) -> Markup:
+    """A rule is a docstring, with code between backticks."""
+    parts = enumerate(re.split(r"`([^`]+)`", rule))
+    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in parts)
+
+
+def _as_json(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 300 else f"{text[:300]}... (the rest is in results.json)"

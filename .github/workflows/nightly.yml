@@ -1,0 +1,131 @@
+name: nightly
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  matrix:
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    outputs:
+      cells: ${{ steps.matrix.outputs.cells }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -c constraints.txt nox
+      - id: matrix
+        run: nox -s matrix
+
+  cell:
+    needs: matrix
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        cell: ${{ fromJSON(needs.matrix.outputs.cells) }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -c constraints.txt nox
+      - run: nox -s cell -- "$CELL"
+        env:
+          CELL: ${{ matrix.cell }}
+      - if: ${{ always() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: cell-${{ matrix.cell }}
+          path: recallcheck-results
+
+  newest-clients:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -c constraints.txt nox
+      - run: nox -s newest
+      - if: ${{ always() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: cell-newest-clients
+          path: recallcheck-results
+
+  frameworks:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -c constraints.txt nox
+      - run: nox -s frameworks
+        env:
+          RECALLCHECK_FRAMEWORKS_TIER: quick
+
+  live:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    env:
+      HAS_KEY: ${{ secrets.RECALLCHECK_LIVE_API_KEY != '' }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -c constraints.txt nox
+      - if: env.HAS_KEY == 'true'
+        run: nox -s live
+        env:
+          RECALLCHECK_LIVE_API_KEY: ${{ secrets.RECALLCHECK_LIVE_API_KEY }}
+          RECALLCHECK_LIVE_BASE_URL: ${{ vars.RECALLCHECK_LIVE_BASE_URL }}
+          RECALLCHECK_LIVE_MODELS: ${{ vars.RECALLCHECK_LIVE_MODELS }}
+      - if: env.HAS_KEY != 'true'
+        run: echo "NOT RUN - no live key is set" >> "$GITHUB_STEP_SUMMARY"
+
+  merge:
+    needs: [cell, newest-clients]
+    if: ${{ always() }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -c constraints.txt nox
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: cell-*
+          path: recallcheck-results
+          merge-multiple: true
+      - run: nox -s merge
+      - if: ${{ always() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: report
+          path: recallcheck-results/merged

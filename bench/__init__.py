@@ -1,0 +1,1 @@
+"""The benchmarks of docs/performance.md. Each is a ratio to something measured beside it."""

@@ -1,0 +1,71 @@
+"""`python -m bench [WORD...]` measures the figures whose names hold any of the words."""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from bench import _calls, _commands
+from bench._timing import Seconds
+from recallcheck.runtime._choice import Wish
+from recallcheck.runtime._registry import DEFAULT_ENGINES, find_engine
+from recallcheck.runtime._serve import serve
+from recallcheck.runtime._server import Server
+
+# A name, its target, and what measures it: the seconds and the product, or why it cannot be.
+Figure = tuple[str, float, Callable[[], tuple[Seconds | None, str]]]
+
+
+def _on(
+    engine: str, measure: Callable[[Server], Seconds], needs_server: bool = False
+) -> tuple[Seconds | None, str]:
+    with serve(find_engine(engine), Wish()) as server:
+        if needs_server and server.product in ("Milvus Lite", "Qdrant local mode"):
+            return None, f"{server.product} is not the server"
+        return measure(server), f"{server.product} {server.version}, {server.runtime}"
+
+
+def _figures(peer: Path) -> Iterator[Figure]:
+    quick_tier = partial(_commands.quick_tier, peer_python=peer)
+    for engine, target in ("pgvector", 1.5), ("chroma", 1.5), ("memory", 1.0):
+        yield f"quick_tier_{engine}", target, partial(_on, engine, quick_tier)
+    yield "four_engines_in_parallel", 0.65, lambda: (_commands.parallel(), "")
+    for engine in DEFAULT_ENGINES:
+        target = 3.0 if engine == "chroma" else 1.5
+        yield f"search_{engine}", target, partial(_on, engine, _calls.search)
+        yield f"insert_{engine}", 1.25, partial(_on, engine, _calls.insert)
+        yield f"walk_{engine}", 12.0, partial(_on, engine, _calls.walk, True)
+        yield f"crowd_{engine}", 2.0, partial(_on, engine, _calls.crowd, True)
+    yield "reference_top_10", 1.5, lambda: (_calls.reference(), "")
+    yield "help", 1.0, lambda: (_commands.start_up(), "")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="nox -s bench --", description=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--peer", type=Path, required=True, help="a Python with langchain-tests")
+    parser.add_argument("--out", type=Path, default=Path("bench.json"))
+    asked = parser.parse_args()
+    chosen = [
+        figure
+        for figure in _figures(asked.peer.absolute())
+        if any(word in figure[0] for word in asked.words or [""])
+    ]
+    if not chosen:
+        parser.error(f"no figure's name holds any of {asked.words}")
+    rows = []
+    for name, target, measure in chosen:
+        seconds, on = measure()
+        if seconds is None:
+            print(f"{name:<25} NOT RUN: {on}", flush=True)
+            continue
+        ratio = round(seconds.ours / seconds.beside, 2)
+        rows.append({"name": name, "ratio": ratio, "target": target, **vars(seconds), "on": on})
+        asked.out.write_text(json.dumps(rows, indent=1) + "\n")
+        verdict = "met" if ratio <= target else "MISSED"
+        times = f"{seconds.ours:.4g} s beside {seconds.beside:.4g} s"
+        print(f"{name:<25} {ratio:>6}x  target {target}x  {verdict:<6}  {times}  {on}", flush=True)
+
+
+main()

@@ -1,0 +1,141 @@
+"""Benchmarks of single calls. Texts are embedded beforehand, so neither side pays for that."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+
+from bench._bare import DIM, bare_client
+from bench._timing import Seconds, in_turns, timed
+from recallcheck import Memory, MemoryStore
+from recallcheck.compare._reference import exact_top
+from recallcheck.model._protocol import Vector
+from recallcheck.model._time import system_clock
+from recallcheck.runtime._server import Server
+from recallcheck.stores._caps import chunks
+from recallcheck.stores._views import view_of
+
+_PAGE = 500
+
+
+def _unit_vectors(count: int, seed: int) -> Vector:
+    vectors = np.random.default_rng(seed).standard_normal((count, DIM), dtype=np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors
+
+
+class _Rows:
+    """Memories, and the embedder of their texts and of some queries."""
+
+    dim = DIM
+
+    def __init__(self, users: Sequence[str]) -> None:
+        start = datetime(2025, 1, 1, tzinfo=UTC)
+        self.memories = [
+            Memory(
+                user_id=user,
+                memory_id=f"m{number:06}",
+                content=f"something that the user said, number {number}",
+                created_at=start + timedelta(seconds=number),
+            )
+            for number, user in enumerate(users)
+        ]
+        self.queries = [f"question {number}" for number in range(len(users), len(users) + 50)]
+        self._all = _unit_vectors(len(users) + 50, seed=0)
+        self.vectors = self._all[: len(users)]
+
+    def embed(self, text: str) -> Vector:
+        vector: Vector = self._all[int(text.rpartition(" ")[2])]
+        return vector
+
+    def embed_batch(self, texts: Sequence[str]) -> list[Vector]:
+        return list(map(self.embed, texts))
+
+
+@contextmanager
+def _store(server: Server, rows: _Rows, filled: bool = True) -> Iterator[MemoryStore]:
+    with (
+        closing(server.connect(600)) as connection,
+        server.temporary_collection(connection, DIM, "cosine", "normalized") as driver,
+    ):
+        store = view_of(driver, rows, system_clock)
+        store.search("ann", rows.queries[0])  # waits until the collection is ready
+        for some in chunks(rows.memories if filled else [], 10_000):
+            store.insert_batch(some)
+        yield store
+
+
+def search(server: Server) -> Seconds:
+    rows = _Rows(["ann"] * 2000)
+    ours, theirs = cycle(rows.queries), cycle(map(rows.embed, rows.queries))
+    with _store(server, rows) as store, bare_client(server) as bare:
+        bare.load(rows.memories, rows.vectors)
+        first = rows.memories[7].content
+        assert store.search("ann", first)[0].memory.content == first
+        assert len(bare.search("ann", rows.embed(first))) == 10
+        return in_turns(
+            lambda: timed(partial(store.search, "ann", next(ours), 10)),
+            lambda: timed(partial(bare.search, "ann", next(theirs))),
+            rounds=100,
+        )
+
+
+def insert(server: Server) -> Seconds:
+    rows = _Rows(["ann"] * 10_000)
+
+    def ours() -> float:
+        with _store(server, rows, filled=False) as store:
+            return timed(lambda: store.insert_batch(rows.memories))
+
+    def theirs() -> float:
+        with bare_client(server) as bare:
+            return timed(lambda: bare.load(rows.memories, rows.vectors))
+
+    return in_turns(ours, theirs, rounds=3)
+
+
+def _walk(store: MemoryStore, expected: int) -> None:
+    page = store.recall_after("ann", None, _PAGE)
+    count = len(page.memories)
+    while page.next_cursor is not None:
+        page = store.recall_after("ann", page.next_cursor, _PAGE)
+        count += len(page.memories)
+    assert count == expected
+
+
+def walk(server: Server) -> Seconds:
+    with (
+        _store(server, _Rows(["ann"] * 20_000)) as long,
+        _store(server, _Rows(["ann"] * 2000)) as short,
+    ):
+        return in_turns(
+            lambda: timed(lambda: _walk(long, 20_000)),
+            lambda: timed(lambda: _walk(short, 2000)),
+            rounds=3,
+        )
+
+
+def crowd(server: Server) -> Seconds:
+    def among(others: int) -> _Rows:
+        return _Rows(["ann"] * 200 + [f"user{number // 200}" for number in range(others)])
+
+    many, few = among(100_000), among(10_000)
+    with _store(server, many) as large, _store(server, few) as small:
+        return in_turns(
+            lambda: timed(lambda: large.search("ann", many.queries[0], 10)),
+            lambda: timed(lambda: small.search("ann", few.queries[0], 10)),
+            rounds=50,
+        )
+
+
+def reference() -> Seconds:
+    vectors, queries = _unit_vectors(100_000, seed=0), _unit_vectors(1000, seed=1)
+    ids = [f"m{number:06}" for number in range(len(vectors))]
+    return in_turns(
+        lambda: timed(lambda: exact_top(vectors, ids, queries, 10)),
+        lambda: timed(lambda: np.argpartition(queries @ vectors.T, -10)[:, -10:]),
+        rounds=3,
+    )

@@ -1,0 +1,192 @@
+"""Everything that can be run here. `nox -l` lists it."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import nox
+
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["lint", "typecheck", "tests"]
+
+_PROJECT = nox.project.load_toml("pyproject.toml")
+_IMAGES = tomllib.loads(Path("adapters/recallcheck_adapters/images.toml").read_text())
+_CELLS = [f"{engine}-{age}" for engine in _IMAGES for age in ("pinned", "previous", "latest")]
+_NEWEST = "newest-clients"
+_PEER = ("langchain-tests", "langchain-chroma", "langchain-postgres", "psycopg[binary]")
+_IN_PARALLEL = ("--numprocesses=auto", "--dist=worksteal")
+_RESULTS = Path("recallcheck-results")
+
+
+def _install(session: nox.Session, *groups: str, extras: str = "[all]") -> None:
+    tools = nox.project.dependency_groups(_PROJECT, *groups)
+    session.install("--constraint", "constraints.txt", "--editable", f".{extras}", *tools)
+
+
+def _recallcheck(session: nox.Session, *arguments: str | Path) -> None:
+    """Unlike session.run, this keeps the exit status, passes SIGTERM on and logs no URL."""
+    with subprocess.Popen([Path(session.bin) / "recallcheck", *arguments]) as process:
+        handlers = {
+            number: signal.signal(number, lambda received, _: process.send_signal(received))
+            for number in (signal.SIGINT, signal.SIGTERM)
+        }
+        status = process.wait()
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    if status != 0:
+        sys.exit(status)
+
+
+@nox.session
+def integration(session: nox.Session) -> None:
+    """Run the contract on the engines. Arguments after -- go to `recallcheck run`."""
+    _install(session)
+    _recallcheck(session, "run", *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Test recallcheck itself. Arguments after -- go to pytest."""
+    _install(session, "test")
+    session.run("pytest", *(session.posargs or _IN_PARALLEL))
+
+
+@nox.session
+def semantic(session: nox.Session) -> None:
+    """Test reworded recall on a real model, which is downloaded."""
+    _install(session, "test", extras="[all,semantic]")
+    session.run("pytest", "-m", "semantic", *session.posargs)
+
+
+@nox.session
+def frameworks(session: nox.Session) -> None:
+    """Hold LangChain, mem0 and LangGraph to what docs/frameworks.md says was found."""
+    _install(session, "test")
+    session.install("--requirement", "tests/frameworks/requirements.txt")
+    session.run(
+        "pytest", "-m", "frameworks", "tests/frameworks", *(session.posargs or _IN_PARALLEL)
+    )
+
+
+@nox.session
+def live(session: nox.Session) -> None:
+    """Probe the reference agent on the endpoint in RECALLCHECK_LIVE_*."""
+    if not os.environ.get("RECALLCHECK_LIVE_API_KEY"):
+        session.error("RECALLCHECK_LIVE_API_KEY is not set")
+    _install(session, "test", extras="[agent]")
+    session.run("pytest", "-m", "live", "tests/agent/test_live.py", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure the figures of docs/performance.md, or those whose names hold a word after --."""
+    _install(session)
+    # The peer needs older versions of pytest and the clients, so it has a venv of its own.
+    peer = Path(session.bin).parent / "peer" / "bin" / "python"
+    session.run("python", "-m", "venv", str(peer.parents[1]))
+    session.run(str(peer), "-m", "pip", "install", "-q", *_PEER, external=True)
+    session.run("python", "-m", "bench", "--peer", str(peer), *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, formatting and the direction of imports."""
+    _install(session, "lint", extras="")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports")
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Run mypy, strict, on the source."""
+    _install(session, "types")
+    session.run("mypy")
+
+
+@nox.session
+def images(session: nox.Session) -> None:
+    """Build the pgvector, Milvus and Chroma images from packages, with no registry."""
+    _install(session, extras="[pgvector]")
+    session.run("python", "docker/build.py", *session.posargs)
+
+
+@nox.session
+def mutants(session: nox.Session) -> None:
+    """Check that the contract catches every broken store. -- --all shows which checks do."""
+    _install(session, extras="")
+    session.run("python", "-m", "mutants", *session.posargs)
+
+
+@nox.session
+def drift(session: nox.Session) -> None:
+    """Write docs/drift.md from the results in the folders after --."""
+    _install(session, extras="")
+    session.run("python", "docs/make_drift.py", *session.posargs)
+
+
+@nox.session(python=False)
+def workflows(session: nox.Session) -> None:
+    """Check the GitHub workflows with actionlint, from conda-forge if it is not on PATH."""
+    prefix = session.cache_dir / "actionlint"
+    program = shutil.which("actionlint") or str(prefix / "bin" / "actionlint")
+    if not Path(program).exists():
+        if not shutil.which("micromamba"):
+            session.error("this needs actionlint, or micromamba to install it")
+        session.run("micromamba", "create", "-qyp", str(prefix), "-c", "conda-forge", "actionlint")
+    session.run(program, *map(str, Path(".github/workflows").glob("*.yml")))
+
+
+@nox.session(python=False)
+def matrix(session: nox.Session) -> None:
+    """Print the names of the nightly's cells as JSON."""
+    print(json.dumps(_CELLS))
+    _tell_github("GITHUB_OUTPUT", f"cells={json.dumps(_CELLS)}\n")
+
+
+@nox.session
+def cell(session: nox.Session) -> None:
+    """Run one cell of the nightly: -- ENGINE-pinned, -previous, -latest or -local."""
+    name, *arguments = session.posargs or [""]
+    engine, _, age = name.partition("-")
+    if (image := _IMAGES.get(engine, {}).get(age)) is None:
+        session.error(f"name a cell after --, such as {_CELLS[0]}; see `nox -s matrix`")
+    _install(session, extras=f"[{engine}]")
+    where = ["--engine", engine, "--image", image, "--runtime", "container"]
+    _recallcheck(session, "run", *where, *_nightly(name), "--tier", "full", *arguments)
+
+
+@nox.session(reuse_venv=False)
+def newest(session: nox.Session) -> None:
+    """Run the embedded quick tier on the newest release of every client."""
+    session.install(".[all]")
+    _recallcheck(session, "run", "--runtime", "embedded", *_nightly(_NEWEST), *session.posargs)
+
+
+@nox.session
+def merge(session: nox.Session) -> None:
+    """Merge the nightly's results, or those of the cells after --. A missing one fails it."""
+    _install(session, extras="")
+    cells = [_RESULTS / name for name in session.posargs or [*_CELLS, _NEWEST]]
+    summary = _RESULTS / "merged" / "summary.md"
+    summary.unlink(missing_ok=True)
+    try:
+        _recallcheck(session, "report", *cells, "--out", summary.parent)
+    finally:
+        if summary.exists():
+            _tell_github("GITHUB_STEP_SUMMARY", summary.read_text(encoding="utf-8"))
+
+
+def _nightly(name: str) -> list[str]:
+    return ["--strict-baseline", "--out", str(_RESULTS / name)]
+
+
+def _tell_github(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with Path(path).open("a", encoding="utf-8") as file:
+            file.write(text)

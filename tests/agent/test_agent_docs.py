@@ -1,0 +1,58 @@
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+import recallcheck.agent
+from agent.pages import DOCS, examples
+from recallcheck.agent import AgentProbes, ProbeSet
+
+
+def test_the_page_leads_to_a_failing_test_and_then_to_its_fix(tmp_path):
+    forgetful, test, mended, every_probe, *_ = examples("agent.md", "python")
+    [command] = examples("agent.md", "sh")[1].splitlines()
+
+    def run(agent, tests):
+        (tmp_path / "my_agent.py").write_text(agent)
+        (tmp_path / "test_memory.py").write_text(tests)
+        argv = [sys.executable, "-m", *shlex.split(command)]
+        return subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    output = run(forgetful, test)
+    assert "1 failed" in output
+    for line in examples("agent.md", "text")[0].splitlines():
+        assert re.sub(r"code is \w+", "", line) in re.sub(r"code is \w+", "", output)
+    assert "8 passed, 1 skipped" in run(mended, f"{test}\n\n{every_probe}")
+
+
+def test_the_pages_other_examples_run():
+    names = {}
+    for example in examples("agent.md", "python")[-2:]:
+        exec(example, names)
+    assert {"provider", "policy"} <= names.keys()
+
+
+def test_the_probe_file_in_the_docs_is_read(tmp_path):
+    (tmp_path / "mine.json").write_text(examples("calibration.md", "json")[0])
+    assert ProbeSet.load(tmp_path / "mine.json").probes[-1].memory is None
+
+
+def test_every_public_name_loads_and_is_documented():
+    pages = (DOCS / "agent.md").read_text() + (DOCS / "calibration.md").read_text()
+    probes = [name for name in vars(AgentProbes) if not name.startswith("_")]
+    assert [n for n in [*recallcheck.agent.__all__, *probes] if f"`{n}" not in pages] == []
+    for name in recallcheck.agent.__all__:
+        assert getattr(recallcheck.agent, name).__name__ == name
+    with pytest.raises(AttributeError):
+        _ = recallcheck.agent.Absent
+
+
+def test_the_plugin_loads_nothing_else():
+    script = (
+        "import sys, pytest; before = set(sys.modules); import recallcheck.agent._fixtures; "
+        "print(*sorted(set(sys.modules) - before))"
+    )
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert loaded.split() == ["recallcheck", "recallcheck.agent", "recallcheck.agent._fixtures"]

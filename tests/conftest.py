@@ -1,0 +1,85 @@
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from recallcheck import EngineUnavailable
+from recallcheck.runtime._choice import Wish
+from recallcheck.runtime._docker import daemon, why_absent
+from recallcheck.runtime._registry import find_engine
+from recallcheck.runtime._serve import serve
+from recallcheck_adapters._images import IMAGES
+from running import Runner
+
+
+def _has_images():
+    try:
+        with daemon() as client:
+            local = filter(None, (images.local for images in IMAGES.values()))
+            return not any(why_absent(client, image, pull=False) for image in local)
+    except EngineUnavailable:
+        return False
+
+
+@cache
+def _left_out():
+    """Markers whose tests cannot run here. RECALLCHECK_TESTS_REQUIRE names those that must."""
+    required = os.environ.get("RECALLCHECK_TESTS_REQUIRE", "").split()
+    needs = {
+        "docker": (_has_images(), "Docker and `nox -s images`"),
+        "browser": (shutil.which("chromium"), "chromium"),
+    }
+    return {mark: what for mark, (met, what) in needs.items() if not met and mark not in required}
+
+
+def pytest_collection_modifyitems(config, items):
+    out = [item for item in items if any(map(item.get_closest_marker, _left_out()))]
+    config.hook.pytest_deselected(items=out)
+    items[:] = [item for item in items if item not in out]
+
+
+def pytest_terminal_summary(terminalreporter):
+    for mark, what in _left_out().items():
+        terminalreporter.line(f"NOT RUN: the tests marked `{mark}` need {what}", yellow=True)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_home(tmp_path_factory):
+    """No test sees, reuses or sweeps the developer's own stores and servers."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RECALLCHECK_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("RECALLCHECK_PULL", "never")
+        yield
+
+
+@pytest.fixture
+def runner(tmp_path):
+    with Runner(tmp_path) as runner:
+        yield runner
+
+
+@pytest.fixture(scope="module")
+def embedded_server(request):
+    """The embedded server of the engine that the test is indirectly parametrized with."""
+    with serve(find_engine(request.param), Wish("embedded")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    folder, root = tmp_path_factory.mktemp("dist"), Path(__file__).parents[1]
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, root], check=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def installed_wheel(wheel, tmp_path_factory):
+    """A folder that, on PYTHONPATH, goes before the checkout."""
+    folder = tmp_path_factory.mktemp("installed")
+    install = ["pip", "install", "-q", "--no-deps", "--no-index", "--target", folder, wheel]
+    subprocess.run([sys.executable, "-m", *install], check=True)
+    return folder

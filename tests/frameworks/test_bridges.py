@@ -1,0 +1,130 @@
+"""What the bridges accept and refuse, and how their traits follow the object's settings."""
+
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+
+from recallcheck import DeterministicEmbedder, InvalidInput, Memory
+from recallcheck.contract._check import judge
+from recallcheck.contract._checks import all_checks
+from recallcheck.contract._custom_target import CustomTarget
+from recallcheck_adapters import frameworks
+from recallcheck_adapters.frameworks import from_langchain, from_langgraph, langchain_embeddings
+
+EMBEDDER = DeterministicEmbedder(8)
+needs_frameworks = pytest.mark.frameworks
+
+
+def test_importing_the_package_imports_no_framework():
+    code = "import sys, recallcheck_adapters.frameworks; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "recallcheck_adapters.frameworks._mem0" in loaded
+    assert [name for name in loaded if name.startswith(("lang", "mem0", "chroma", "qdrant"))] == []
+
+
+@pytest.mark.parametrize(
+    ("function", "module", "extra"),
+    [
+        ("from_langchain", "langchain_core.vectorstores", "langchain"),
+        ("langchain_embeddings", "langchain_core.embeddings", "langchain"),
+        ("from_mem0", "mem0", "mem0"),
+        ("from_langgraph", "langgraph.store.base", "langgraph"),
+        ("chroma_embedding_function", "chromadb", "chroma"),
+    ],
+)
+def test_a_missing_framework_names_its_extra(function, module, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=rf"pip install 'recallcheck\[{extra}\]'"):
+        getattr(frameworks, function)(EMBEDDER)
+
+
+@pytest.mark.parametrize("function", [frameworks.mem0_embedder, frameworks.langgraph_index])
+def test_what_is_no_embedder_is_refused(function):
+    with pytest.raises(InvalidInput, match=r"such as env\.embedder, not str"):
+        function("text-embedding-3-small")
+
+
+@needs_frameworks
+@pytest.mark.parametrize("name", ["from_langchain", "from_mem0", "from_langgraph"])
+def test_another_kind_of_object_is_refused(name):
+    with pytest.raises(InvalidInput, match=f"{name} takes a .*, not dict"):
+        getattr(frameworks, name)({})
+
+
+@needs_frameworks
+def test_a_vector_store_with_an_unknown_filter_language_is_refused():
+    from langchain_core.vectorstores import InMemoryVectorStore
+
+    with pytest.raises(InvalidInput, match=r"InMemoryVectorStore by user.*langchain_chroma"):
+        from_langchain(InMemoryVectorStore(langchain_embeddings(EMBEDDER)))
+
+
+@needs_frameworks
+def test_keywords_override_the_traits():
+    from langgraph.store.memory import InMemoryStore
+
+    store = InMemoryStore()
+    usual = from_langgraph(store).traits
+    own = from_langgraph(store, min_recall=0.9, known={"input.*": None, "a.*": "mine"}).traits
+    assert (usual.min_recall, own.min_recall) == (1, 0.9)
+    assert usual.known.keys() ^ own.known.keys() == {"input.*", "a.*"}
+    with pytest.raises(InvalidInput, match="recall is not a trait"):
+        from_langgraph(store, recall=0.9)
+    with pytest.raises(InvalidInput, match="known must map"):
+        from_langgraph(store, known=["ties.*"])
+
+
+@needs_frameworks
+def test_langgraph_embeds_the_content_alone_whatever_the_stores_fields():
+    from langgraph.store.memory import InMemoryStore
+
+    store = InMemoryStore(index={"embed": langchain_embeddings(EMBEDDER), "dims": EMBEDDER.dim})
+    from_langgraph(store).insert_batch([Memory(user_id="ann", content="a cat")])
+    [item] = store.search(("memories", "ann"), query="a cat")
+    assert (item.value["content"], item.score) == ("a cat", pytest.approx(1))
+
+
+@needs_frameworks
+def test_langgraph_with_no_index_has_pages_and_no_search():
+    from langgraph.store.memory import InMemoryStore
+
+    bridge, memory = from_langgraph(InMemoryStore()), Memory(user_id="a.b~002e", content="a cat")
+    bridge.insert_batch([memory])
+    assert bridge.recall_page(memory.user_id, 1, 5) == [memory]
+    assert not hasattr(bridge, "search")
+
+
+@needs_frameworks
+def test_mem0s_telemetry_is_turned_off(tmp_path, monkeypatch):
+    from mem0 import Memory
+    from mem0.memory import main, telemetry
+
+    unused = {"provider": "openai", "config": {"api_key": "unused"}}
+    engine = {"provider": "qdrant", "config": {"path": str(tmp_path)}}
+    memory = Memory.from_config({"vector_store": engine, "llm": unused, "embedder": unused})
+    with closing(memory), closing(memory.vector_store.client):
+        for module in main, telemetry:  # only now, so that nothing is sent
+            monkeypatch.setattr(module, "MEM0_TELEMETRY", True)
+        frameworks.from_mem0(memory)
+        assert (main.MEM0_TELEMETRY, telemetry.MEM0_TELEMETRY) == (False, False)
+
+
+@needs_frameworks
+@pytest.mark.filterwarnings("ignore:Relevance scores must be between")
+def test_a_subclass_that_drops_the_filter_is_caught():
+    from langchain_chroma import Chroma
+
+    class Leaky(Chroma):
+        def similarity_search_with_score(self, query, k=4, **ignored):
+            return super().similarity_search_with_score(query, k)
+
+    def make_store(env):
+        return from_langchain(Leaky(env.name, langchain_embeddings(env.embedder)))
+
+    [check] = [one for one in all_checks() if one.id == "isolation.each_user_sees_their_own"]
+    with closing(CustomTarget(make_store)) as target, ExitStack() as cleanup:
+        verdict, _ = judge(check, target, cleanup)
+    assert verdict.outcome == "failed"
+    assert "belongs to another user" in verdict.detail

@@ -1,0 +1,154 @@
+"""Known drift stays green, and any change in it is named."""
+
+import json
+
+import pytest
+
+from recallcheck import InvalidInput
+from recallcheck.contract._check import Verdict
+from recallcheck.contract._checks import all_checks
+from recallcheck.report._baselines import Baseline, compare, nearest, read_baselines, updated
+from recallcheck.report._results import Results, TargetResult
+from recallcheck.runtime._registry import DEFAULT_ENGINES, find_engine
+
+TIE, EDGE = "ties.equal_scores_order_by_id", "threshold.the_edge_is_inclusive"
+
+
+def ran(version, outcome="drift", varying=False):
+    checks = [Verdict(TIE, outcome, varying=varying), Verdict(EDGE, "passed")]
+    return TargetResult("db", "native", "DB", server_version=version, checks=checks)
+
+
+def status(target, baseline, strict):
+    target.baseline = compare(target, baseline, strict)
+    return Results(0, "quick", targets=[target]).exit_status()
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "usually", "strictly"),
+    [
+        ("drift", "drift", 0, 0),
+        ("passed", "drift", 1, 1),
+        ("drift", "passed", 1, 1),
+        (None, "drift", 1, 1),
+        (None, "passed", 0, 1),
+        ("unsupported", "drift", 1, 1),
+        ("passed", "unsupported", 0, 1),
+        ("varying", "unsupported", 0, 1),
+        ("drift", "error", 3, 3),
+    ],
+)
+def test_the_status_of_a_changed_verdict(was, now, usually, strictly):
+    baseline = Baseline("DB", "1.0", {EDGE: "passed"} | ({TIE: was} if was else {}))
+    assert [status(ran("1.0", now), baseline, strict) for strict in (False, True)] == [
+        usually,
+        strictly,
+    ]
+    assert status(ran("1.1", now), baseline, strict=False) == (3 if now == "error" else 0)
+    assert status(ran("1.1", now), baseline, strict=True) == strictly
+
+
+@pytest.mark.parametrize("outcome", ["passed", "drift"])
+def test_a_varying_check_never_counts(outcome):
+    baseline = updated(ran("1.0", "drift", varying=True), None, [TIE, EDGE])
+    assert baseline.checks[TIE] == "varying"
+    assert status(ran("1.0", outcome, varying=True), baseline, strict=True) == 0
+
+
+@pytest.mark.parametrize(
+    ("version", "closest"),
+    [
+        ("1.9.0", "1.9.0"),
+        ("1.9.1", "1.9.0"),
+        ("1.11.0", "1.10.7"),
+        ("1.8.9", "1.9.0"),
+        ("2.0.0", "1.10.7"),
+        ("v4.0", "3.0.0"),
+        ("latest", "3.0.0"),
+        (None, "3.0.0"),
+    ],
+)
+def test_the_nearest_version_of_the_same_product(version, closest):
+    known = [Baseline("DB", one, {}) for one in ("1.9.0", "1.10.2", "1.10.7", "3.0.0")]
+    assert nearest(ran(version), [*known, Baseline("DB Lite", str(version), {})]).version == closest
+
+
+def test_an_update_keeps_what_did_not_run_and_drops_what_no_longer_exists():
+    old = Baseline("DB", "1.0", {TIE: "passed", "index.kept": "drift", "gone.check": "drift"})
+    new = updated(ran("1.0"), old, [TIE, EDGE, "index.kept"])
+    assert new.checks == {TIE: "drift", EDGE: "passed", "index.kept": "drift"}
+    assert updated(ran("1.1"), old, [TIE, "index.kept"]).checks.keys() == {TIE, EDGE}
+
+
+GOOD = '{"format": 1, "product": "DB", "version": "1", "checks": {"a.b": "drift"}}'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_baseline_reads_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "any name.json").write_text(GOOD.replace(", ", ",\r\n"), encoding=encoding)
+    assert read_baselines(tmp_path) == [Baseline("DB", "1", {"a.b": "drift"})]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (GOOD[:-9], "cannot be read"),
+        ("[]", "not a baseline"),
+        (GOOD.replace('"format": 1', '"format": 2'), "format 2"),
+        (GOOD.replace('"1"', "1.10"), '"version" as a str'),
+        (GOOD.replace("drift", "drifts"), "'drifts' for 'a.b'"),
+        (GOOD.replace('{"a.b"', '{"a.b": "passed", "a.b"'), "'a.b' is in it twice"),
+    ],
+)
+def test_a_bad_baseline_is_named_with_its_fault(tmp_path, text, complaint):
+    (tmp_path / "bad.json").write_text(text)
+    with pytest.raises(InvalidInput, match=f"bad.json.*{complaint}"):
+        read_baselines(tmp_path)
+
+
+@pytest.mark.parametrize("engine", DEFAULT_ENGINES)
+def test_shipped_baselines_list_every_quick_check_and_no_unknown_one(engine):
+    baselines = read_baselines(find_engine(engine).baselines)
+    assert baselines
+    for baseline in baselines:
+        quick, full = ({check.id for check in all_checks(tier)} for tier in ("quick", "full"))
+        assert quick <= baseline.checks.keys() <= full
+        assert list(baseline.checks) == sorted(baseline.checks)
+
+
+@pytest.mark.integration
+def test_a_baselines_life_on_a_real_engine(runner):
+    folder = runner.folder / "known"
+
+    def run(*flags):
+        target = ("--engine", "chroma", "--runtime", "embedded", "--view", "native")
+        return runner(*target, "-k", f"{TIE} or best_match", "--baseline", folder, *flags)
+
+    assert run().status == 2
+    folder.mkdir()
+    missing = run("--strict-baseline")
+    assert (missing.status, "no baseline to compare with" in missing.output) == (1, True)
+    assert len(list(runner.folder.glob("out*/baselines/chroma-*.json"))) == 1
+
+    assert run("--update-baseline").status == 0
+    [path] = folder.iterdir()
+    recorded = json.loads(path.read_text())
+    assert recorded["checks"] == {"scores.best_match_comes_first": "passed", TIE: "drift"}
+    assert run("--strict-baseline").status == 0
+
+    recorded["checks"] = {"scores.best_match_comes_first": "drift", TIE: "passed"}
+    path.write_text(json.dumps(recorded))
+    changed = run()
+    assert changed.status == 1
+    assert f"{TIE}: drift appeared" in changed.output
+    assert "scores.best_match_comes_first: drift disappeared" in changed.output
+
+    path.write_text(json.dumps(recorded | {"version": "0.9"}))
+    newer = run()
+    assert (newer.status, "2 changes against that of 0.9" in newer.output) == (0, True)
+    assert run("--strict-baseline").status == 1
+
+    before = path.read_bytes()
+    runner.env["DOCKER_HOST"] = f"unix://{runner.folder}/absent.sock"
+    assert run("--update-baseline", "--runtime", "container").status == 3
+    assert [one.read_bytes() for one in folder.iterdir()] == [before]

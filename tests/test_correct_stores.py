@@ -1,0 +1,60 @@
+"""The contract raises no false alarm on a correct store, however narrow."""
+
+from functools import partial
+
+import pytest
+from mutants import narrow
+from mutants._trial import false_alarms, verdicts
+from mutants.store import CorrectStore
+
+from recallcheck.contract._checks import all_checks
+
+QUICK = all_checks("quick")
+
+
+def with_only(methods, env):
+    return narrow.only(CorrectStore(env), methods)
+
+
+# Each with a check that it must still be judged by, so that "all unsupported" cannot pass.
+NARROWED = {
+    "uuid ids": (narrow.UuidIds, "ties.equal_scores_order_by_id"),
+    "assigned ids": (narrow.AssignedIds, "ties.equal_scores_order_by_id"),
+    "assigned times": (narrow.AssignedTimes, "paging.pages_follow_time"),
+    "flat metadata": (narrow.FlatMetadata, "filters.types_differ"),
+    "no metadata": (narrow.NoMetadata, "writes.every_field_comes_back"),
+    "own embedder": (narrow.OwnEmbedder, "isolation.each_user_sees_their_own"),
+    "not durable": (narrow.InMemory, "visibility.a_write_shows_at_once"),
+    "dot only": (narrow.DotOnly, "scores.dot_is_the_inner_product"),
+    "l2 only": (narrow.L2Only, "scores.l2_is_minus_the_distance"),
+    "half precision": (narrow.HalfPrecision, "scores.cosine_is_the_cosine"),
+    "approximate": (narrow.Approximate, "scores.a_long_list_is_not_capped"),
+    "few keywords": (narrow.FewKeywords, "paging.pages_follow_time"),
+    "ties by descending id": (narrow.TiesByDescendingId, "paging.equal_times_order_by_id"),
+    "ties always ascending": (narrow.TiesAlwaysAscending, "paging.equal_times_order_by_id"),
+    "small limits": (narrow.SmallLimits, "paging.two_thousand_memories_by_page"),
+    "async": (narrow.asynchronous, "durability.writes_survive_a_new_process"),
+    "search only": (partial(with_only, narrow.SEARCH), "writes.every_field_comes_back"),
+    "pages only": (partial(with_only, narrow.PAGES), "writes.every_field_comes_back"),
+    "cursor only": (partial(with_only, narrow.CURSOR), "writes.every_field_comes_back"),
+    "search and forgetting": (
+        partial(with_only, narrow.SEARCH + narrow.FORGETTING),
+        "writes.forget_user_is_complete",
+    ),
+    "facts only": (partial(with_only, narrow.FACTS), "versions.values_keep_their_type"),
+    "versions only": (partial(with_only, narrow.VERSIONS), "expiry.zero_is_gone_at_once"),
+}
+
+
+def test_the_whole_store_passes_every_check_within_reach():
+    judged = [verdict for verdict, _ in verdicts(CorrectStore, QUICK)]
+    assert false_alarms(QUICK, judged) == []
+
+
+@pytest.mark.parametrize("name", NARROWED)
+def test_a_narrower_store_fails_nothing(name):
+    factory, still_judged = NARROWED[name]
+    judged = {verdict.id: verdict for verdict, _ in verdicts(factory, QUICK)}
+    alarms = {v.id: v.detail for v in judged.values() if v.outcome not in ("passed", "unsupported")}
+    assert alarms == {}
+    assert judged[still_judged].outcome == "passed"

@@ -1,0 +1,66 @@
+"""What a run tells the owner of a custom store to do next."""
+
+import re
+from contextlib import closing
+
+import pytest
+from mutants import narrow
+from mutants._trial import verdicts
+from mutants.store import CorrectStore
+
+from recallcheck import Traits
+from recallcheck.contract._checks import all_checks
+from recallcheck.contract._custom_target import CustomTarget
+from recallcheck.contract._trait_probes import suggest_traits
+from recallcheck.report._hints import hints
+from recallcheck.report._results import TargetResult
+
+
+def suggested(store_class):
+    undeclared = type("Undeclared", (store_class,), {"traits": Traits()})
+    with closing(CustomTarget(undeclared)) as target:
+        found = list(suggest_traits(target))
+        assert target.traits == Traits()
+    return found
+
+
+class AsPeopleWrite(narrow.AssignedIds, narrow.AssignedTimes, narrow.FlatMetadata):
+    pass
+
+
+class HalvedScores(CorrectStore):
+    def search(self, *arguments, **keywords):
+        hits = super().search(*arguments, **keywords)
+        return [type(hit)(hit.memory, (1 + hit.score) / 2) for hit in hits]
+
+
+@pytest.mark.parametrize(
+    ("store_class", "traits"),
+    [
+        (CorrectStore, []),
+        (HalvedScores, []),
+        (narrow.UuidIds, ['ids="uuid"']),
+        (narrow.NoMetadata, ['metadata="none"']),
+        (narrow.InMemory, ["durable=False"]),
+        (narrow.HalfPrecision, ["score_tolerance=0.001"]),
+        (narrow.Approximate, ["min_recall=0.8"]),
+        (AsPeopleWrite, ['ids="assigned"', 'timestamps="assigned"', 'metadata="flat"']),
+    ],
+)
+def test_a_trait_is_suggested_only_where_it_explains(store_class, traits):
+    assert suggested(store_class) == traits
+
+
+def judged_with(methods):
+    checks = [check for check in all_checks("quick") if "thousand" not in check.id]
+    return [v for v, _ in verdicts(lambda env: narrow.only(CorrectStore(env), methods), checks)]
+
+
+def test_adding_a_method_unlocks_as_many_checks_as_was_said():
+    before = judged_with(narrow.PAGES)
+    said = "\n".join(hints(TargetResult("custom", "custom", store={}, checks=before)))
+    for method in "forget", "recall_after":
+        promised = int(re.search(rf"add `{method}` for (\d+) more checks", said)[1])
+        after = judged_with((*narrow.PAGES, method))
+        passes = [sum(v.outcome == "passed" for v in judged) for judged in (before, after)]
+        assert passes[1] - passes[0] == promised

@@ -1,0 +1,93 @@
+"""The mutant runner tells a fair catch from a survivor and from an accident."""
+
+from concurrent.futures import Executor
+
+import pytest
+from mutants import _command
+from mutants._mutant import Mutant
+from mutants._trial import false_alarms, own_checks, try_mutant
+from mutants.catalogue import all_mutants
+from mutants.catalogue.threshold import ThresholdIsStrict
+from mutants.store import CorrectStore
+
+from recallcheck.contract._check import Verdict
+from recallcheck.contract._checks import all_checks
+
+
+class Typo(CorrectStore):
+    def passes(self, score, min_score):
+        raise NameError("scoer")
+
+
+class CannotOpen(CorrectStore):
+    def opened(self):
+        raise OSError("no such folder")
+
+
+def outcome(mutant):
+    return try_mutant(mutant, own_checks(mutant, all_checks()), seed=0, stop=True).outcome
+
+
+@pytest.mark.parametrize(
+    ("mutant", "expected"),
+    [
+        (Mutant(ThresholdIsStrict, "threshold"), "caught"),
+        (Mutant(CorrectStore, "threshold"), "survived"),
+        (Mutant(Typo, "threshold"), "crashed"),
+        (Mutant(Typo, "threshold", raises=KeyError), "crashed"),
+        (Mutant(Typo, "threshold", raises=NameError), "caught"),
+        (Mutant(CannotOpen, "threshold"), "crashed"),
+    ],
+)
+def test_only_a_wrong_answer_or_a_declared_error_is_a_catch(mutant, expected):
+    assert outcome(mutant) == expected
+
+
+def test_a_catch_by_another_group_does_not_count():
+    checks = [check for check in all_checks() if check.group == "threshold"]
+    trial = try_mutant(Mutant(ThresholdIsStrict, "expiry"), checks, seed=0, stop=False)
+    assert len(trial.caught_by) > 1
+    assert trial.outcome == "survived"
+
+
+def test_an_unsupported_check_is_a_false_alarm_unless_it_is_out_of_reach():
+    checks = all_checks()
+    alarms = {v.id for v in false_alarms(checks, [Verdict(c.id, "unsupported") for c in checks])}
+    assert "ties.equal_scores_order_by_id" in alarms
+    assert "durability.writes_survive_a_restart" not in alarms
+
+
+def test_the_catalogue_is_well_formed():
+    mutants, checks = all_mutants(), all_checks()
+    assert len({mutant.name for mutant in mutants}) == len(mutants)
+    assert {mutant.group for mutant in mutants} == {check.group for check in checks}
+    for mutant in mutants:
+        assert mutant.store.__doc__, mutant.name
+        assert mutant.first in own_checks(mutant, checks)[0].id, mutant.name
+
+
+@pytest.mark.parametrize(
+    ("store", "status", "word"),
+    [
+        (ThresholdIsStrict, 0, "threshold.the_edge"),
+        (CorrectStore, 1, "SURVIVED"),
+        (Typo, 1, "CRASHED"),
+    ],
+)
+def test_the_exit_status(monkeypatch, capsys, store, status, word):
+    monkeypatch.setattr(_command, "all_mutants", lambda: [Mutant(store, "threshold")])
+    monkeypatch.setattr(_command, "ProcessPoolExecutor", InThisProcess)
+    assert _command.main(["threshold/"]) == status
+    assert word in capsys.readouterr().out
+
+
+def test_a_name_that_matches_nothing_is_a_wrong_call():
+    with pytest.raises(SystemExit, match="2"):
+        _command.main(["no such mutant"])
+
+
+class InThisProcess(Executor):
+    """Another process could not import this module's stores."""
+
+    def __init__(self, *_, **__):
+        self.map = map

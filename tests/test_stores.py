@@ -1,0 +1,272 @@
+"""The logic above the drivers, on drivers that misbehave as far as an engine may."""
+
+import json
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+
+from recallcheck import (
+    DeterministicEmbedder,
+    EngineUnavailable,
+    InvalidInput,
+    ManualClock,
+    Memory,
+    TableEmbedder,
+    open_store,
+)
+from recallcheck.contract._reference import Reference
+from recallcheck.model._errors import ReplyTooLarge
+from recallcheck.stores import _scan
+from recallcheck.stores._caps import list_by_slot, slot, write_batches
+from recallcheck.stores._driver import Abilities, Collection, Driver, Point, Row, Stub
+from recallcheck.stores._labels import kept_name, open_collection, temporary_name
+from recallcheck.stores._memory import MemoryConnection
+from recallcheck.stores._normalized import NormalizedStore
+
+
+class Float32Engine(Driver):
+    """Ranks by naive float32 sums, breaks ties at random, and lets a test step in."""
+
+    abilities = Abilities(exact_search=True)
+
+    def __init__(self, dim, metric="cosine"):
+        self.collection = Collection("test", dim, metric, "normalized")
+        self.points, self.limits, self.rng = {}, [], Random(0)
+        self.most_rows, self.before_fetch, self.after_swap = 10**6, None, None
+
+    def upsert(self, points):
+        self.points.update({(point.row.owner, point.row.key): point for point in points})
+
+    def delete(self, owner, keys):
+        for key in keys:
+            self.points.pop((owner, key), None)
+
+    def delete_owner(self, owner):
+        self.delete(owner, [stub.key for stub in self.listing(owner)])
+
+    def listing(self, owner, longer_than=None):
+        return [
+            Stub(row.micros, row.key)
+            for row, _, length in self.points.values()
+            if row.owner == owner and length > (longer_than or 0)
+        ]
+
+    def fetch(self, owner, keys):
+        if len(keys) > self.most_rows:
+            raise ReplyTooLarge
+        step, self.before_fetch = self.before_fetch, None
+        if step:
+            step()
+        return [self.points[owner, key].row for key in keys if (owner, key) in self.points]
+
+    def nearest(self, request):
+        if request.limit > self.most_rows:
+            raise ReplyTooLarge
+        self.limits.append(request.limit)
+        query, scored = request.vector, []
+        for row, vector, _ in self.points.values():
+            score = sum(query * vector, np.float32(0))
+            if self.collection.metric == "l2":
+                score = -np.sqrt(max(query @ query + vector @ vector - 2 * score, 0))
+            scored.append((row, float(score)))
+        return sorted(scored, key=lambda pair: (-pair[1], self.rng.random()))[: request.limit]
+
+    def swap(self, point, expected_stamp):
+        old = self.fetch(point.row.owner, [point.row.key])
+        if (old[0].stamp if old else None) == expected_stamp:
+            self.upsert([point])
+        step, self.after_swap = self.after_swap, None
+        if step:
+            step()
+
+
+def filled(vectors, query, metric):
+    embedder = TableEmbedder({"q": query} | {f"m{n:04}": v for n, v in enumerate(vectors)})
+    engine, clock = Float32Engine(len(query), metric), ManualClock()
+    store = NormalizedStore(engine, embedder, clock)
+    reference = Reference(metric, lambda text: embedder.embed(text).tolist(), clock)
+    names = [f"m{number:04}" for number in range(len(vectors))]
+    memories = [Memory(user_id="u", memory_id=name, content=name) for name in names]
+    store.insert_batch(memories)
+    reference.insert_batch(memories)
+    return engine, store, reference.ranking("u", "q")
+
+
+@pytest.mark.parametrize("metric", ["cosine", "dot", "l2"])
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+def test_search_is_exact_among_scores_that_float32_cannot_tell_apart(metric, scale):
+    rng = np.random.default_rng(0)
+    centre = rng.normal(size=16)
+    vectors = scale * (centre + 1e-6 * rng.normal(size=(200, 16)))
+    _, store, ranking = filled(vectors, scale * centre, metric)
+    assert store.search("u", "q", top_k=5) == ranking[:5]
+    assert store.search("u", "q", top_k=200, min_score=ranking[9].score) == ranking[:10]
+
+
+def test_a_long_vector_whose_terms_cancel_is_not_missed():
+    short = [[0.9 - step / 50, 0, 0] for step in range(30)]
+    _, store, ranking = filled([*short, [1e9, 1, -1e9]], [1, 1, 1], "dot")
+    assert ranking[0].memory.memory_id == "m0030"
+    assert store.search("u", "q", top_k=3) == ranking[:3]
+
+
+def test_a_clean_cut_takes_one_engine_search():
+    vectors = np.random.default_rng(0).normal(size=(300, 16))
+    engine, store, ranking = filled(vectors[1:], vectors[0], "cosine")
+    engine.before_fetch = pytest.fail
+    assert store.search("u", "q", top_k=10) == ranking[:10]
+    assert len(engine.limits) == 1
+
+
+class StampFinder(Float32Engine):
+    abilities = Abilities()
+
+    def keys(self, owner):
+        return [stub.key for stub in self.listing(owner)]
+
+    def stamped(self, owner, stamps):
+        return [point.row.key for point in self.points.values() if point.row.stamp in stamps]
+
+
+@pytest.mark.parametrize("room", [10**6, 3000])
+def test_kept_rows_follow_another_handles_writes(monkeypatch, room):
+    monkeypatch.setattr(_scan, "_KEPT_BYTES", room)
+    engine, embedder = StampFinder(4), DeterministicEmbedder(4)
+    reader, writer = (NormalizedStore(engine, embedder, ManualClock()) for _ in range(2))
+
+    def write(ids, text):
+        writer.insert_batch(Memory(user_id="u", memory_id=one, content=text) for one in ids)
+
+    def found():
+        return {hit.memory.memory_id: hit.memory.content for hit in reader.search("u", "q", 99)}
+
+    write("abcdefgh", "old")
+    assert found() == dict.fromkeys("abcdefgh", "old")
+    write("bz", "new")
+    writer.forget("u", ["a"])
+    expected = dict.fromkeys("cdefgh", "old") | dict.fromkeys("bz", "new")
+    assert found() == expected
+    fetches = []
+    engine.before_fetch = lambda: fetches.append(1)
+    assert found() == expected
+    assert bool(fetches) == (room == 3000)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "dot", "l2"])
+def test_a_scan_is_exact_where_float64_sums_round(metric):
+    """Every row has the same terms in another order, so all tie and only the ids decide."""
+    rng = np.random.default_rng(0)
+    terms = rng.normal(size=64) * 10.0 ** rng.integers(-6, 6, size=64)
+    engine, store, ranking = filled([rng.permutation(terms) for _ in range(99)], [1] * 64, metric)
+    engine.abilities = Abilities()
+    assert store.search("u", "q", top_k=5) == ranking[:5]
+
+
+def test_replies_that_are_too_large_are_asked_for_in_parts():
+    vectors = np.random.default_rng(0).normal(size=(60, 4))
+    engine, store, ranking = filled(vectors[1:], vectors[0], "cosine")
+    engine.most_rows = 3
+    assert store.search("u", "q", top_k=10) == ranking[:10]
+    assert len(store.recall_page("u", 1, 100)) == 59
+
+
+def test_a_delete_between_listing_and_fetch_does_not_end_a_walk():
+    engine, store, _ = filled(np.eye(8), np.ones(8), "cosine")
+    engine.before_fetch = lambda: store.forget("u", ["m0000", "m0001"])
+    page = store.recall_after("u", None, 3, "asc")
+    assert [memory.memory_id for memory in page.memories] == ["m0002", "m0003", "m0004"]
+    assert page.next_cursor is not None
+
+
+def two_handles():
+    engine = Float32Engine(2)
+    return engine, *(NormalizedStore(engine, DeterministicEmbedder(2), ManualClock()) for _ in "ab")
+
+
+def test_a_swap_that_was_built_on_before_it_was_read_back_still_won():
+    engine, ours, theirs = two_handles()
+    engine.after_swap = lambda: [theirs.put("u", "k", "theirs") for _ in range(3)]
+    assert ours.put("u", "k", "ours", expected_version=0) == 1
+    assert ours.get("u", "k").version == 4
+
+
+def test_a_swap_whose_outcome_is_lost_is_not_called_a_conflict():
+    engine, ours, theirs = two_handles()
+    engine.after_swap = lambda: [theirs.put("u", "k", "theirs") for _ in range(70)]
+    with pytest.raises(EngineUnavailable, match="may or may not"):
+        ours.put("u", "k", "ours", expected_version=0)
+
+
+@pytest.mark.parametrize("count", [0, 9, 10, 11, 500])
+def test_listing_by_slot_is_complete_past_the_cap(count):
+    stubs = [Stub(0, str(number).encode()) for number in range(count)]
+
+    def read(slots):
+        return [stub for stub in stubs if slots is None or slot(stub.key) in slots][:10]
+
+    assert sorted(list_by_slot(read, 10)) == sorted(stubs)
+
+
+def test_writes_are_split_by_rows_and_by_size():
+    small = Point(Row(b"u", b"k", 0, "x"), np.ones(2, np.float32), 1)
+    large = small._replace(row=replace(small.row, text="x" * 2**20))
+    assert [len(batch) for batch in write_batches([small] * 5, 2)] == [2, 2, 1]
+    assert [len(batch) for batch in write_batches([large] * 5, 100)] == [2, 2, 1]
+
+
+def test_a_cursor_is_tied_to_its_user_and_order():
+    with open_store("memory") as store:
+        store.insert_batch([Memory(user_id="ann", content=text) for text in "abc"])
+        cursor = store.recall_after("ann", None, 1).next_cursor
+        for wrong in ("bob", cursor, 1), ("ann", cursor, 1, "asc"), ("ann", cursor[:-1], 1):
+            with pytest.raises(InvalidInput, match="cursor"):
+                store.recall_after(*wrong)
+
+
+def test_metadata_that_holds_itself_or_explodes_is_refused():
+    looped, doubled = {}, []
+    looped["self"] = looped
+    for _ in range(60):
+        doubled = [doubled, doubled]
+    with open_store("memory") as store:
+        for metadata in looped, {"k": doubled}, {"k": (1, 2)}, {"k": 10**5000}:
+            with pytest.raises(InvalidInput, match=r"memories\[0\].metadata"):
+                store.insert_batch([Memory(user_id="u", content="x", metadata=metadata)])
+
+
+@pytest.mark.parametrize(
+    ("label", "complaint"),
+    [("", "no recallcheck label"), (json.dumps({"recallcheck_format": 2}), "format 2")],
+)
+def test_a_foreign_or_newer_collection_is_refused(label, complaint):
+    connection, collection = MemoryConnection(), Collection(temporary_name(), 2, "l2", "normalized")
+    connection.create(collection, label)
+    with pytest.raises(InvalidInput, match=complaint):
+        open_collection(connection, collection)
+    assert connection.label(collection.name) == label
+
+
+def test_names_that_an_engine_would_merge_stay_apart():
+    names = ["notes", "Notes", "no-tes", "no_tes", "notes_", "x" * 99 + "a", "x" * 99 + "b"]
+    assert len({kept_name(name).lower()[:58] for name in names}) == len(names)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"metric": "euclid"},
+        {"view": "raw"},
+        {"view": "native"},
+        {"runtime": "docker"},
+        {"name": "../up"},
+        {"url": "http://127.0.0.1:1"},
+        {"clock": 5},
+        {"timeout": 0},
+        {"embedder": DeterministicEmbedder(1)},
+    ],
+)
+def test_open_store_names_a_wrong_argument(wrong):
+    with pytest.raises(InvalidInput, match=next(iter(wrong))), open_store("memory", **wrong):
+        pass

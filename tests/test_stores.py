@@ -1,7 +1,6 @@
 """The logic above the drivers, on drivers that misbehave as far as an engine may."""
 
 import json
-from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -18,7 +17,6 @@ from recallcheck import (
 )
 from recallcheck.contract._reference import Reference
 from recallcheck.model._errors import ReplyTooLarge
-from recallcheck.stores import _scan
 from recallcheck.stores._caps import list_by_slot, slot, write_batches
 from recallcheck.stores._driver import Abilities, Collection, Driver, Point, Row, Stub
 from recallcheck.stores._labels import kept_name, open_collection, temporary_name
@@ -120,40 +118,6 @@ def test_a_clean_cut_takes_one_engine_search():
     assert len(engine.limits) == 1
 
 
-class StampFinder(Float32Engine):
-    abilities = Abilities()
-
-    def keys(self, owner):
-        return [stub.key for stub in self.listing(owner)]
-
-    def stamped(self, owner, stamps):
-        return [point.row.key for point in self.points.values() if point.row.stamp in stamps]
-
-
-@pytest.mark.parametrize("room", [10**6, 3000])
-def test_kept_rows_follow_another_handles_writes(monkeypatch, room):
-    monkeypatch.setattr(_scan, "_KEPT_BYTES", room)
-    engine, embedder = StampFinder(4), DeterministicEmbedder(4)
-    reader, writer = (NormalizedStore(engine, embedder, ManualClock()) for _ in range(2))
-
-    def write(ids, text):
-        writer.insert_batch(Memory(user_id="u", memory_id=one, content=text) for one in ids)
-
-    def found():
-        return {hit.memory.memory_id: hit.memory.content for hit in reader.search("u", "q", 99)}
-
-    write("abcdefgh", "old")
-    assert found() == dict.fromkeys("abcdefgh", "old")
-    write("bz", "new")
-    writer.forget("u", ["a"])
-    expected = dict.fromkeys("cdefgh", "old") | dict.fromkeys("bz", "new")
-    assert found() == expected
-    fetches = []
-    engine.before_fetch = lambda: fetches.append(1)
-    assert found() == expected
-    assert bool(fetches) == (room == 3000)
-
-
 @pytest.mark.parametrize("metric", ["cosine", "dot", "l2"])
 def test_a_scan_is_exact_where_float64_sums_round(metric):
     """Every row has the same terms in another order, so all tie and only the ids decide."""
@@ -211,7 +175,7 @@ def test_listing_by_slot_is_complete_past_the_cap(count):
 
 def test_writes_are_split_by_rows_and_by_size():
     small = Point(Row(b"u", b"k", 0, "x"), np.ones(2, np.float32), 1)
-    large = small._replace(row=replace(small.row, text="x" * 2**20))
+    large = small._replace(row=small.row._replace(text="x" * 2**20))
     assert [len(batch) for batch in write_batches([small] * 5, 2)] == [2, 2, 1]
     assert [len(batch) for batch in write_batches([large] * 5, 100)] == [2, 2, 1]
 

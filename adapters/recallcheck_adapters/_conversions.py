@@ -1,6 +1,7 @@
 """Keys and scores in the forms that several engines share."""
 
 import math
+from collections.abc import Iterable
 
 
 def joined_key(owner: bytes, key: bytes) -> str:
@@ -11,6 +12,12 @@ def joined_key(owner: bytes, key: bytes) -> str:
 def split_key(joined: str) -> tuple[bytes, bytes]:
     owner, key = joined.split("-")
     return bytes.fromhex(owner), bytes.fromhex(key)
+
+
+def keys_of(owner: bytes, joined: Iterable[str]) -> list[bytes]:
+    """`split_key` for many rows that are known to be this owner's."""
+    start = 2 * len(owner) + 1
+    return [bytes.fromhex(one[start:]) for one in joined]
 
 
 def score_of_squared_distance(squared: float) -> float:

@@ -163,7 +163,7 @@ class ForgetStops(Capped):
         super().delete_rows(user, ids[: self.cap])
 
 
-@mutant(first="just_those_named")
+@mutant(first="name_no_id")
 class ForgettingNothingForgetsAll(CorrectStore):
     """An empty list of ids leaves only the condition on the user."""
 
@@ -171,7 +171,7 @@ class ForgettingNothingForgetsAll(CorrectStore):
         super().delete_rows(user, ids or [row.id for row in self.rows(user)])
 
 
-@mutant(first="just_those_named")
+@mutant(first="an_absent_id")
 class ForgetStopsAtAnAbsentId(CorrectStore):
     """The rest of the list is skipped."""
 
@@ -182,7 +182,7 @@ class ForgetStopsAtAnAbsentId(CorrectStore):
             super().delete_rows(user, [memory_id])
 
 
-@mutant(raises=KeyError, first="just_those_named")
+@mutant(raises=KeyError, first="an_absent_id")
 class ForgettingTheAbsentRaises(CorrectStore):
     """`del rows[id]`."""
 

@@ -78,6 +78,12 @@ def test_text_is_shown_only_on_request(compare):
         assert "a private question" in output
 
 
+def test_an_unreadable_export_leaves_no_old_go(compare):
+    assert compare(compare.ladder(), [compare.query()], "Exact Exact").status == 0
+    found = compare(compare.ladder() * 2, [compare.query()], "Exact Exact")
+    assert (found.status, list(found.folder.iterdir())) == (2, [])
+
+
 def test_a_failed_target_leaves_no_old_go_and_quotes_nothing(compare):
     assert compare(compare.ladder(), [compare.query()], "Exact Exact").status == 0
     found = compare(compare.ladder(), [compare.query()], "Exact Quotes")

@@ -1,28 +1,32 @@
 """Row operations on a Chroma collection."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from recallcheck.model._errors import EngineRefused, Unsupported
-from recallcheck.stores._caps import chunks, list_by_slot, slot, write_batches
+from recallcheck.stores._caps import chunks, write_batches
+from recallcheck.stores._codec import new_stamp
 from recallcheck.stores._driver import (
     Abilities,
     Collection,
-    Driver,
     IndexUse,
     Nearest,
     Point,
     Row,
     Stub,
 )
+from recallcheck.stores._kept import TellsChanges
 from recallcheck_adapters._conversions import (
     joined_key,
+    keys_of,
     score_of_squared_distance,
     split_key,
     widened_for_floats,
 )
+from recallcheck_adapters.chroma._layout import FIELD, NATIVE, NORMALIZED
 
 _NO_ORDER = "Chroma cannot order rows"
 ABILITIES = Abilities(
@@ -36,12 +40,12 @@ ABILITIES = Abilities(
     },
 )
 
-_FIELD = "field:"  # keeps a user's keys apart from the row's own
+_REVISION = b""  # the key of the row whose stamp is its owner's revision; no memory has it
 _MOST_ROWS = 16_384  # a larger read runs out of SQLite variables
 _WRITE_ROWS = 1000  # Chroma takes 5,461, which on a busy machine can outlast the time-out
 
 
-class ChromaDriver(Driver):
+class ChromaDriver(TellsChanges):
     abilities = ABILITIES
 
     def __init__(
@@ -53,20 +57,31 @@ class ChromaDriver(Driver):
     ) -> None:
         self.collection = collection
         self._rows, self._calling = rows, calling
-        self._max_batch = min(max_batch, _WRITE_ROWS)
-        # Chroma indexes a document's every trigram, which for an encoded vector is most of a
-        # write's time. A URI is kept as it is, and left out of a read of the metadata.
-        self._texts = "uris" if collection.exact else "documents"
+        self._max_batch = max_batch
+        self._layout = NORMALIZED if collection.exact else NATIVE
+        self._texts = self._layout.texts
 
     def upsert(self, points: Sequence[Point]) -> None:
-        for batch in write_batches(points, self._max_batch):
+        # A request has room for a revision beside each of its rows.
+        for batch in write_batches(points, min(_WRITE_ROWS, self._max_batch // 2)):
+            batch = [*batch, *self._revisions(batch)]
+            texts, metadatas = zip(*(self._layout.write(point.row) for point in batch), strict=True)
             with self._calling():
                 self._rows.upsert(
                     ids=[joined_key(point.row.owner, point.row.key) for point in batch],
                     embeddings=[point.vector for point in batch],
-                    metadatas=[_metadata(point) for point in batch],
-                    **{self._texts: [point.row.text for point in batch]},
+                    metadatas=list(metadatas),
+                    **{self._texts: list(texts)},
                 )
+
+    def _revisions(self, points: Sequence[Point]) -> list[Point]:
+        """Chroma applies a request in one transaction, so these change just when the rows do."""
+        owners = dict.fromkeys(point.row.owner for point in points if point.row.vector)
+        filler = np.eye(1, self.collection.dim, dtype=np.float32)[0]
+        return [Point(Row(o, _REVISION, 0, "{}", stamp=new_stamp()), filler, 1.0) for o in owners]
+
+    def revision(self, owner: bytes) -> str | None:
+        return next((row.stamp for row in self.fetch(owner, [_REVISION])), None)
 
     def delete(self, owner: bytes, keys: Sequence[bytes]) -> None:
         with self._calling():
@@ -77,53 +92,51 @@ class ChromaDriver(Driver):
             self._rows.delete(where={"owner": owner.hex()})
 
     def listing(self, owner: bytes, longer_than: float | None = None) -> list[Stub]:
-        long = [] if longer_than is None else [{"length": {"$gt": longer_than}}]
-        return self._listing(owner, *long)
+        assert longer_than is None, "only an exact search asks by length"
+        return self._listing(owner)
 
     def listing_between(self, owner: bytes, first: int, last: int) -> list[Stub]:
         first, last = widened_for_floats(first, last)
         return self._listing(owner, {"micros": {"$gte": first}}, {"micros": {"$lte": last}})
 
     def keys(self, owner: bytes) -> list[bytes]:
-        return [key for key, _ in self._matching([{"owner": owner.hex()}], include=[])]
+        found = self._get(where={"owner": owner.hex()}, include=[])
+        return [key for key in keys_of(owner, found["ids"]) if key != _REVISION]
 
     def stamped(self, owner: bytes, stamps: Sequence[str]) -> list[bytes]:
         found: list[str] = []
         for some in chunks(stamps, _MOST_ROWS // 2):
-            with self._calling():
-                found += self._rows.get(where={"stamp": {"$in": list(some)}}, include=[])["ids"]
+            found += self._get(where={"stamp": {"$in": list(some)}}, include=[])["ids"]
         return [key for its_owner, key in map(split_key, found) if its_owner == owner]
 
     def _listing(self, owner: bytes, *narrower: dict[str, Any]) -> list[Stub]:
-        found = self._matching([{"owner": owner.hex()}, *narrower], include=["metadatas"])
-        return [Stub(data["micros"], key) for key, data in found]
+        wanted = _all_of([{"owner": owner.hex()}, *narrower])
+        parts = [self._get(where=wanted, limit=_MOST_ROWS, include=["metadatas"])]
+        if len(parts[0]["ids"]) == _MOST_ROWS:
+            # Ids alone have no cap. Offsets would skip rows while others delete.
+            rest = set(self._get(where=wanted, include=[])["ids"]).difference(parts[0]["ids"])
+            for some in chunks(list(rest), _MOST_ROWS):
+                parts.append(self._get(ids=list(some), include=["metadatas"]))
+        return [
+            Stub(data["micros"], key)
+            for part in parts
+            for key, data in zip(keys_of(owner, part["ids"]), part["metadatas"], strict=True)
+            if key != _REVISION or not self.collection.exact
+        ]
 
-    def _matching(
-        self, conditions: list[dict[str, Any]], include: list[str]
-    ) -> list[tuple[bytes, Any]]:
-        """Each row's key, with its metadata if that is included."""
-
-        def read(slots: range | None) -> list[tuple[bytes, Any]]:
-            span = [{"slot": {"$gte": slots.start}}, {"slot": {"$lt": slots.stop}}] if slots else []
-            with self._calling():
-                found = self._rows.get(
-                    where=_all_of(conditions + span), limit=_MOST_ROWS, include=include
-                )
-            keys = (split_key(joined)[1] for joined in found["ids"])
-            return list(zip_longest(keys, found["metadatas"] or ()))
-
-        return list_by_slot(read, _MOST_ROWS)
+    def _get(self, **request: Any) -> Any:
+        with self._calling():
+            return self._rows.get(**request)
 
     def fetch(self, owner: bytes, keys: Sequence[bytes]) -> list[Row]:
-        with self._calling():
-            ids = [joined_key(owner, key) for key in keys]
-            found = self._rows.get(ids=ids, include=[self._texts, "metadatas"])
-        return list(map(_row, found["ids"], found[self._texts], found["metadatas"]))
+        ids = [joined_key(owner, key) for key in keys]
+        found = self._get(ids=ids, include=[self._texts, "metadatas"])
+        return list(map(self._layout.read, found["ids"], found[self._texts], found["metadatas"]))
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
         if None in request.where.values():
             raise Unsupported("Chroma's metadata has no None")
-        conditions = [{_FIELD + key: value} for key, value in request.where.items()]
+        conditions = [{FIELD + key: value} for key, value in request.where.items()]
         with self._calling():
             found = self._rows.query(
                 query_embeddings=[request.vector],
@@ -131,7 +144,8 @@ class ChromaDriver(Driver):
                 where=_all_of([{"owner": request.owner.hex()}, *conditions]),
                 include=[self._texts, "metadatas", "distances"],
             )
-        rows = map(_row, found["ids"][0], found[self._texts][0], found["metadatas"][0])
+        columns = (found[name][0] for name in ("ids", self._texts, "metadatas"))
+        rows = map(self._layout.read, *columns)
         return list(zip(rows, map(self._score, found["distances"][0]), strict=True))
 
     def build_index(self, usual: Nearest, rows: int) -> str:
@@ -153,21 +167,3 @@ class ChromaDriver(Driver):
 
 def _all_of(conditions: list[dict[str, Any]]) -> dict[str, Any]:
     return conditions[0] if len(conditions) == 1 else {"$and": conditions}
-
-
-def _metadata(point: Point) -> dict[str, Any]:
-    row = point.row
-    return {
-        "owner": row.owner.hex(),
-        "micros": row.micros,
-        "session": row.session,
-        "stamp": row.stamp,
-        "slot": slot(row.key),
-        "length": point.length,
-        **{_FIELD + key: value for key, value in row.fields.items()},
-    }
-
-
-def _row(joined: str, text: str, data: Mapping[str, Any]) -> Row:
-    fields = {key[len(_FIELD) :]: value for key, value in data.items() if key.startswith(_FIELD)}
-    return Row(*split_key(joined), data["micros"], text, data["session"], data["stamp"], fields)

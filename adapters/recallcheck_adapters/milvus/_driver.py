@@ -6,6 +6,7 @@ from typing import Any
 
 from recallcheck.model._errors import EngineRefused, Unsupported
 from recallcheck.model._protocol import Scalar
+from recallcheck.stores._bodies import body_of, split_body
 from recallcheck.stores._caps import list_by_slot, slot, write_batches
 from recallcheck.stores._driver import (
     Abilities,
@@ -167,12 +168,13 @@ class MilvusDriver(Driver):
 
     def _entity(self, point: Point) -> dict[str, Any]:
         row = point.row
-        pieces = [row.text[start : start + _PIECE] for start in range(0, len(row.text), _PIECE)]
+        body = body_of(row)
+        pieces = [body[start : start + _PIECE] for start in range(0, len(body), _PIECE)]
         return {
             "id": joined_key(row.owner, row.key),
             "owner": row.owner.hex(),
             "micros": row.micros,
-            "body": pieces if self.collection.exact else row.text,
+            "body": pieces if self.collection.exact else body,
             "session": row.session,
             "stamp": row.stamp,
             "fields": dict(row.fields),
@@ -204,11 +206,15 @@ def _literal(value: Scalar) -> str:
 
 def _row(entity: Mapping[str, Any]) -> Row:
     body = entity["body"]
+    text, vector = (
+        split_body("".join(body), exact=True) if not isinstance(body, str) else (body, b"")
+    )
     return Row(
         *split_key(entity["id"]),
         entity["micros"],
-        body if isinstance(body, str) else "".join(body),
+        text,
         entity["session"],
         entity["stamp"],
         entity["fields"],
+        vector,
     )

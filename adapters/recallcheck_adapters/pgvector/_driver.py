@@ -22,10 +22,11 @@ from recallcheck.stores._driver import (
     Stub,
 )
 from recallcheck_adapters._waiting import INDEX_SECONDS
+from recallcheck_adapters.pgvector._rows import COPY_TYPES, copy_rows, parameters, row_of
 from recallcheck_adapters.pgvector._session import Client, Sessions
 from recallcheck_adapters.pgvector._tuning import index_method, index_options, search_options
 
-ABILITIES = Abilities(exact_search=True, exact_order=True)
+ABILITIES = Abilities(exact_search=True, exact_order=True, keeps_vectors=True)
 
 # By metric: the distance operator, the index's operator class, and the score of a distance.
 _METRICS = {
@@ -42,8 +43,6 @@ _INSERT = (
 )
 _UPSERT = f"{_INSERT} DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _CHANGING)}"
 _COPY = f"COPY {{table}} (owner, key, {', '.join(_CHANGING)}) FROM STDIN (FORMAT BINARY)"
-_TYPES = ("bytea", "bytea", "int8", "text", "text", "text", "jsonb", "float8", "vector")
-_COPY_ROWS = 50
 _UPDATE = (
     f"UPDATE {{table}} SET {', '.join(f'{name} = %({name})s' for name in _CHANGING)}"
     " WHERE owner = %(owner)s AND key = %(key)s AND stamp = %(expected)s"
@@ -71,6 +70,7 @@ class PostgresDriver(Driver):
     def __init__(self, sessions: Sessions, collection: Collection) -> None:
         self.collection = collection
         self._sessions = sessions
+        self._columns = f"{_COLUMNS}, vector_send(embedding)" if collection.exact else _COLUMNS
 
     def _sql(self, statement: str) -> sql.Composed:
         return sql.SQL(statement).format(table=sql.Identifier(self.collection.name))
@@ -85,25 +85,26 @@ class PostgresDriver(Driver):
 
     def upsert(self, points: Sequence[Point]) -> None:
         for batch in write_batches(points, max_rows=2000):
-            values = [_values(point) for point in batch]
             with self._sessions.pooled() as client, client.cursor() as cursor:
-                if len(values) < _COPY_ROWS or not self._copied(cursor, values):
+                if len(batch) == 1:
+                    cursor.execute(self._sql(_UPSERT), parameters(batch[0]))
+                elif not self._copied(cursor, batch):
                     with client.transaction():
-                        cursor.executemany(self._sql(_UPSERT), values)
+                        cursor.executemany(self._sql(_UPSERT), map(parameters, batch))
 
-    def _copied(self, cursor: Cursor[Any], values: list[dict[str, Any]]) -> bool:
+    def _copied(self, cursor: Cursor[Any], points: Sequence[Point]) -> bool:
         """COPY is the fast way in. If a key is there already, it writes nothing."""
         with suppress(UniqueViolation):
             with cursor.copy(self._sql(_COPY)) as copy:
-                copy.set_types(_TYPES)
-                for row in values:
-                    copy.write_row(list(row.values()))
+                copy.set_types(COPY_TYPES)
+                for values in copy_rows(points):
+                    copy.write_row(values)
             return True
         return False
 
     def swap(self, point: Point, expected_stamp: str | None) -> bool:
         statement = f"{_INSERT} DO NOTHING" if expected_stamp is None else _UPDATE
-        return self._write(statement, _values(point) | {"expected": expected_stamp}) == 1
+        return self._write(statement, parameters(point) | {"expected": expected_stamp}) == 1
 
     def delete(self, owner: bytes, keys: Sequence[bytes]) -> None:
         self._write(_DELETE.format("AND key = ANY(%(keys)s)"), {"owner": owner, "keys": list(keys)})
@@ -120,15 +121,16 @@ class PostgresDriver(Driver):
 
     def fetch(self, owner: bytes, keys: Sequence[bytes]) -> list[Row]:
         found = self._read(
-            f"SELECT {_COLUMNS} FROM {{table}} WHERE owner = %(owner)s AND key = ANY(%(keys)s)",
+            f"SELECT {self._columns} FROM {{table}} WHERE owner = %(owner)s"
+            " AND key = ANY(%(keys)s)",
             {"owner": owner, "keys": list(keys)},
         )
-        return [Row(*columns) for columns in found]
+        return [row_of(*columns) for columns in found]
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
         read = self._read_tuned if self.collection.settings else self._read
         found = read(*self._search(request, self.collection.exact))
-        return [(Row(*columns), score) for *columns, score in found]
+        return [(row_of(*columns), score) for *columns, score in found]
 
     def _read_tuned(self, statement: str, values: Mapping[str, Any]) -> list[tuple[Any, ...]]:
         with self._sessions.pooled() as client, client.transaction():
@@ -140,14 +142,20 @@ class PostgresDriver(Driver):
         operator, _, score_of = _METRICS[self.collection.metric]
         distance = f"(embedding {operator} %(vector)s)"
         score = score_of.format(distance)
-        statement = f"SELECT {_COLUMNS}, {score} FROM {{table}} WHERE owner = %(owner)s"
+        eligible = "FROM {table} WHERE owner = %(owner)s"
         if request.where:
-            statement += " AND fields @> %(where)s"
+            eligible += " AND fields @> %(where)s"
         if request.min_score is not None:
-            statement += f" AND {score} >= %(min_score)s"
-        # An index serves only the bare operator, so "+ 0" stays exact if someone adds one.
-        statement += f" ORDER BY {distance}{' + 0' if exact else ''}"
-        statement += " LIMIT %(limit)s OFFSET %(offset)s"
+            eligible += f" AND {score} >= %(min_score)s"
+        cut = "LIMIT %(limit)s OFFSET %(offset)s"
+        if exact:
+            # An index serves only the bare operator, so ordering by the score stays exact if
+            # someone adds one. The inner query spares the sort every column but two.
+            best = f"SELECT ctid AS place, {score} AS score {eligible} ORDER BY 2 DESC {cut}"
+            statement = f"SELECT {self._columns}, score FROM ({best}) AS best"
+            statement += " JOIN {table} AS whole ON whole.ctid = place ORDER BY score DESC"
+        else:
+            statement = f"SELECT {self._columns}, {score} {eligible} ORDER BY {distance} {cut}"
         return statement, vars(request) | {"where": Jsonb(dict(request.where))}
 
     def build_index(self, usual: Nearest, rows: int) -> str:
@@ -187,18 +195,3 @@ class PostgresDriver(Driver):
         statement += f" ORDER BY micros {direction}, key {direction}"
         statement += " LIMIT %(limit)s OFFSET %(offset)s"
         return [Row(*columns) for columns in self._read(statement, values)]
-
-
-def _values(point: Point) -> dict[str, Any]:
-    row = point.row
-    return {
-        "owner": row.owner,
-        "key": row.key,
-        "micros": row.micros,
-        "body": row.text,
-        "session": row.session,
-        "stamp": row.stamp,
-        "fields": Jsonb(dict(row.fields)),
-        "length": point.length,
-        "embedding": point.vector,
-    }

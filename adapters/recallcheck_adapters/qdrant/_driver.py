@@ -9,6 +9,7 @@ from typing import Any
 from qdrant_client import models
 
 from recallcheck.model._protocol import Scalar
+from recallcheck.stores._bodies import body_of, split_body
 from recallcheck.stores._caps import write_batches
 from recallcheck.stores._driver import (
     Abilities,
@@ -83,7 +84,7 @@ class QdrantDriver(Driver):
     def fetch(self, owner: bytes, keys: Sequence[bytes]) -> list[Row]:
         with self._link.calling() as client:
             found = client.retrieve(self._name, _ids(owner, keys))
-        return [_row(point) for point in found]
+        return [self._row(point) for point in found]
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
         sign = -1 if self.collection.metric == "l2" else 1
@@ -101,7 +102,7 @@ class QdrantDriver(Driver):
                 offset=request.offset,
                 score_threshold=None if request.min_score is None else sign * request.min_score,
             )
-        return [(_row(point), sign * point.score) for point in found.points]
+        return [(self._row(point), sign * point.score) for point in found.points]
 
     def build_index(self, usual: Nearest, rows: int) -> str:
         def indexed() -> int | None:
@@ -158,7 +159,15 @@ class QdrantDriver(Driver):
                 limit=limit,
                 offset=offset,
             )
-        return [_row(point) for point in found.points]
+        return [self._row(point) for point in found.points]
+
+    def _row(self, point: models.Record | models.ScoredPoint) -> Row:
+        data = point.payload or {}
+        owner, key = bytes.fromhex(data["owner"]), bytes.fromhex(data["key"])
+        text, vector = split_body(data["body"], self.collection.exact)
+        return Row(
+            owner, key, data["micros"], text, data["session"], data["stamp"], data["fields"], vector
+        )
 
 
 def _ids(owner: bytes, keys: Sequence[bytes]) -> list[models.ExtendedPointId]:
@@ -186,7 +195,7 @@ def _struct(point: Point) -> models.PointStruct:
         "owner": row.owner.hex(),
         "key": row.key.hex(),
         "micros": row.micros,
-        "body": row.text,
+        "body": body_of(row),
         "session": row.session,
         "stamp": row.stamp,
         "fields": dict(row.fields),
@@ -194,11 +203,3 @@ def _struct(point: Point) -> models.PointStruct:
     }
     [point_id] = _ids(row.owner, [row.key])
     return models.PointStruct(id=point_id, vector=point.vector.tolist(), payload=payload)
-
-
-def _row(point: models.Record | models.ScoredPoint) -> Row:
-    data = point.payload or {}
-    owner, key = bytes.fromhex(data["owner"]), bytes.fromhex(data["key"])
-    return Row(
-        owner, key, data["micros"], data["body"], data["session"], data["stamp"], data["fields"]
-    )

@@ -38,8 +38,8 @@ def run_comparison(sources: Sources, specs: Sequence[Spec], options: Options, ou
     with _stopped_by_sigterm() as received:
         try:
             with _Bars() as bars:
-                export = read_export(sources, bars)
                 _remove_last_verdict(out)
+                export = read_export(sources, bars)
                 comparison = compare(export, specs, options, bars)
         except (CouldNotRun, EngineUnavailable) as error:
             print(f"error: {printable(str(error))}", file=sys.stderr)

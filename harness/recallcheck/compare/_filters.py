@@ -28,7 +28,8 @@ _POSTGRES_FLAGS = {"t": True, "f": False}
 def read_where(value: object) -> dict[str, Scalar]:
     where: dict[str, Any] = {}
     for key, wanted in _equalities(cells.mapping(value, "where")):
-        if where.setdefault(key, wanted) != wanted:
+        valid.where({key: wanted})  # first, since NaN differs from itself
+        if _term(key, where.setdefault(key, wanted)) != _term(key, wanted):
             raise InvalidInput(f"where gives {key!r:.60} two values")
     return valid.where(where)
 

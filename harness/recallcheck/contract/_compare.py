@@ -1,10 +1,12 @@
 """Compares what a store returned with the reference, and words the first difference."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import zip_longest
+from operator import attrgetter
 from typing import Any
 
 from recallcheck.contract._evidence import brief, show_id, show_ids
@@ -31,11 +33,11 @@ def same_json(a: object, b: object) -> bool:
 
 def as_list(scene: Scene, returned: Any, kind: str, fields: Sequence[str] = _FIELDS) -> list[Any]:
     """The result, once it is known to be a list of objects with these fields."""
-    if not isinstance(returned, list | tuple) or not all(
-        hasattr(item, field) for item in returned for field in fields
-    ):
-        raise scene.violation(f"the result is not a list of {kind}", got=brief(returned))
-    return list(returned)
+    if isinstance(returned, list | tuple):
+        with suppress(AttributeError):
+            deque(map(attrgetter(*fields), returned), maxlen=0)
+            return list(returned)
+    raise scene.violation(f"the result is not a list of {kind}", got=brief(returned))
 
 
 def assert_belong(scene: Scene, user: str, got: Sequence[Memory], whole: bool = False) -> None:
@@ -47,19 +49,33 @@ def assert_belong(scene: Scene, user: str, got: Sequence[Memory], whole: bool = 
         elif memory.memory_id not in live:
             problem = "is not one of this user's memories: it was forgotten, or never theirs"
         else:
-            _assert_fields(scene, live[memory.memory_id], memory, whole or scene.exact)
+            if not _identical(written := live[memory.memory_id], memory):
+                _assert_fields(scene, written, memory, whole or scene.exact)
             continue
         raise scene.violation(f"{show_id(memory.memory_id)} {problem}", got=show_ids(ids, place))
     assert_each_id_once(scene, ids)
 
 
 def assert_each_id_once(scene: Scene, ids: list[str]) -> None:
-    for one, times in Counter(ids).most_common(1):
-        if times > 1:
-            detail = (
-                f"{show_id(one)} came {times} times; {len(set(ids))} of {len(ids)} are distinct"
-            )
-            raise scene.violation(detail, got=show_ids(ids, ids.index(one, ids.index(one) + 1)))
+    if len(set(ids)) < len(ids):
+        [(one, times)] = Counter(ids).most_common(1)
+        detail = f"{show_id(one)} came {times} times; {len(set(ids))} of {len(ids)} are distinct"
+        raise scene.violation(detail, got=show_ids(ids, ids.index(one, ids.index(one) + 1)))
+
+
+def _identical(a: Memory, b: Memory) -> bool:
+    """The usual case, told quickly. `_assert_fields` judges the rest, and accepts all of these."""
+    return (
+        type(a.content) is type(b.content)
+        and a.content == b.content
+        and type(b.created_at) is datetime
+        and a.created_at.tzinfo is b.created_at.tzinfo is UTC
+        and a.created_at == b.created_at
+        and type(a.session_id) is type(b.session_id)
+        and a.session_id == b.session_id
+        and type(b.metadata) is dict
+        and (same_json(a.metadata, b.metadata) if a.metadata else not b.metadata)
+    )
 
 
 def _assert_fields(scene: Scene, expected: Memory, got: Memory, whole: bool) -> None:

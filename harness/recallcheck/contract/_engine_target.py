@@ -57,6 +57,10 @@ class EngineTarget(Target):
     def _lacks(self, feature: str) -> str | None:
         return self._reasons.get(feature)
 
+    @contextmanager
+    def directory(self) -> Iterator[Path]:
+        yield self.server.lease.directory  # our own stores put nothing there
+
     def _connected(self) -> Connection:
         if self._connection is None:
             self._connection = self.server.connect()

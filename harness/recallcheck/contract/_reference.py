@@ -3,26 +3,37 @@
 import copy
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from operator import mul, sub
 from typing import Any
 
 from recallcheck.model._values import Entry, Hit, Memory
 
 
 def true_score(metric: str, a: Sequence[float], b: Sequence[float]) -> float:
-    pairs = list(zip(a, b, strict=True))
+    if len(a) != len(b):
+        raise ValueError(f"the vectors have {len(a)} and {len(b)} components")
     if metric == "l2":
-        return -math.sqrt(math.fsum((x - y) * (x - y) for x, y in pairs))
-    dot = math.fsum(x * y for x, y in pairs)
+        gap = list(map(sub, a, b))
+        return -math.sqrt(_dot(gap, gap))
     if metric == "dot":
-        return dot
-    aa, bb = math.fsum(x * x for x in a), math.fsum(y * y for y in b)
-    return min(1.0, max(-1.0, dot / math.sqrt(aa * bb)))
+        return _dot(a, b)
+    return min(1.0, max(-1.0, _dot(a, b) / math.sqrt(_dot(a, a) * _dot(b, b))))
+
+
+def _dot(a: Sequence[float], b: Sequence[float]) -> float:
+    return math.fsum(map(mul, a, b))
 
 
 def copy_of(memory: Memory) -> Memory:
-    return replace(memory, metadata=copy.deepcopy(memory.metadata))
+    return Memory(
+        memory_id=memory.memory_id,
+        user_id=memory.user_id,
+        content=memory.content,
+        created_at=memory.created_at,
+        session_id=memory.session_id,
+        metadata={} if memory.metadata == {} else copy.deepcopy(memory.metadata),
+    )
 
 
 def _json_kind(value: object) -> type:
@@ -116,7 +127,7 @@ class Reference:
         """Every eligible memory, best first."""
         asked, hits = self._embed(query), []
         for memory in self.memories(user_id).values():
-            if not all(_has(memory, key, wanted) for key, wanted in (where or {}).items()):
+            if where and not all(_has(memory, key, wanted) for key, wanted in where.items()):
                 continue
             score = true_score(self._metric, asked, self._embed(memory.content))
             if min_score is not None and score < min_score:

@@ -1,13 +1,11 @@
 """One trial of one check: a fresh store, seeded data that fits its traits, and the reference."""
 
-import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -51,7 +49,7 @@ class Scene:
             clock=self.clock,
             metric=metric,
             name=temporary_name(),
-            directory=Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="recallcheck-"))),
+            directory=stack.enter_context(target.directory()),
             url=stack.enter_context(target.url()),
             _on_cleanup=lambda fn: cleanups.callback(target.call, fn),
         )

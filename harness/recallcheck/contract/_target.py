@@ -1,10 +1,12 @@
 """What the contract runs on, and what each target can be asked to do."""
 
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from recallcheck.model._environment import StoreEnv, Traits
@@ -66,6 +68,12 @@ class Target(ABC):
     def url(self) -> AbstractContextManager[str | None]:
         """What one check's `env.url` is."""
         return nullcontext(None)
+
+    @contextmanager
+    def directory(self) -> Iterator[Path]:
+        """What one check's `env.directory` is."""
+        with tempfile.TemporaryDirectory(prefix="recallcheck-") as folder:
+            yield Path(folder)
 
     def call(self, function: Callable[[], object]) -> object:
         """Call into the store's own code, and await the result if need be."""

@@ -12,6 +12,8 @@ def to_micros(moment: datetime, field: str) -> int:
     """Microseconds since 1970, by integer arithmetic: `timestamp()` would round."""
     if not isinstance(moment, datetime):
         raise InvalidInput(f"{field} must be a datetime, not {type(moment).__name__}")
+    if moment.tzinfo is UTC:
+        return (moment - _EPOCH) // _MICROSECOND
     if moment.utcoffset() is None:
         raise InvalidInput(f"{field} is a naive datetime; give it a time zone")
     try:

@@ -18,6 +18,7 @@ from recallcheck.model._time import to_micros
 from recallcheck.model._values import Memory
 
 _T = TypeVar("_T")
+Place = tuple[bytes, bytes, int]  # a memory's user and id as UTF-8, and its time in microseconds
 
 
 def _kind(value: object) -> str:
@@ -119,23 +120,34 @@ def json_value(value: object, field: str, max_bytes: int) -> None:
         raise too_large
 
 
-def memory(value: object, field: str) -> None:
+def memories(values: Sequence[object]) -> list[Place]:
+    places: list[Place] = []
+    try:
+        for value in values:
+            places.append(_memory(value))
+    except InvalidInput as error:
+        raise InvalidInput(f"memories[{len(places)}]{error}") from None
+    return places
+
+
+def _memory(value: object) -> Place:
+    """Its errors lack the memory's own name, which would cost every row a formatted text."""
     if not isinstance(value, Memory):
-        raise InvalidInput(f"{field} must be a Memory, not {_kind(value)}")
-    identifier(value.user_id, f"{field}.user_id")
-    identifier(value.memory_id, f"{field}.memory_id")
-    text(value.content, f"{field}.content")
-    to_micros(value.created_at, f"{field}.created_at")
+        raise InvalidInput(f" must be a Memory, not {_kind(value)}")
+    user, key = identifier(value.user_id, ".user_id"), identifier(value.memory_id, ".memory_id")
+    text(value.content, ".content")
+    micros = to_micros(value.created_at, ".created_at")
     if value.session_id is not None:
-        text(value.session_id, f"{field}.session_id", limits.ID_BYTES)
+        text(value.session_id, ".session_id", limits.ID_BYTES)
     if not isinstance(value.metadata, dict):
-        raise InvalidInput(f"{field}.metadata must be a dict, not {_kind(value.metadata)}")
-    if len(value.metadata) > limits.METADATA_KEYS:
-        raise InvalidInput(
-            f"{field}.metadata has more than the limit of {limits.METADATA_KEYS:,} top-level keys"
-        )
+        raise InvalidInput(f".metadata must be a dict, not {_kind(value.metadata)}")
     if value.metadata:
-        json_value(value.metadata, f"{field}.metadata", limits.METADATA_BYTES)
+        if len(value.metadata) > limits.METADATA_KEYS:
+            raise InvalidInput(
+                f".metadata has more than the limit of {limits.METADATA_KEYS:,} top-level keys"
+            )
+        json_value(value.metadata, ".metadata", limits.METADATA_BYTES)
+    return user, key, micros
 
 
 def where(value: object) -> dict[str, Scalar]:

@@ -23,7 +23,7 @@ def write_batches(points: Sequence[Point], max_rows: int) -> Iterator[Sequence[P
     start = weight = 0
     for index, (row, vector, _) in enumerate(points):
         own = 6 * (len(row.text) + len(row.session) + len(row.owner) + len(row.key))
-        own += 25 * vector.size + 64 * len(row.fields) + 256
+        own += 31 * vector.size + 64 * len(row.fields) + 256
         if index > start and (index - start == max_rows or weight + own > _REQUEST_BYTES):
             yield points[start:index]
             start, weight = index, 0

@@ -1,19 +1,20 @@
 """Memories as rows of the normalized view, format 1. docs/formats.md describes the layout."""
 
-import base64
 import hashlib
 import json
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from json.encoder import encode_basestring as _quoted
+from typing import Any
 
 import numpy as np
 
 from recallcheck.model._protocol import Vector
 from recallcheck.model._scoring import lengths
-from recallcheck.model._time import from_micros, to_micros
+from recallcheck.model._time import from_micros
+from recallcheck.model._validation import Place
 from recallcheck.model._values import Memory
-from recallcheck.stores._driver import Driver, Point, Row
+from recallcheck.stores._driver import NO_FIELDS, Driver, Point, Row
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _DECODER = json.JSONDecoder()
@@ -68,41 +69,41 @@ def _digest(text: str, size: int) -> str:
     return hashlib.blake2b(text.encode(), digest_size=size).hexdigest()
 
 
-def encode(memories: Sequence[Memory], vectors: Vector, driver: Driver) -> list[Point]:
-    """`vectors` has a row for each memory."""
+def encode(
+    memories: Sequence[Memory], places: Sequence[Place], vectors: Vector, driver: Driver
+) -> list[Point]:
+    """`places` and `vectors` have one for each memory."""
     originals, sizes = vectors.astype("<f4", copy=False), lengths(vectors)
-    if driver.collection.metric == "cosine":
+    if driver.collection.metric == "cosine" and not driver.abilities.keeps_vectors:
         vectors = np.divide(vectors, sizes[:, None], out=np.empty_like(vectors))
-    tagged, points = driver.abilities.exact_search, []
-    for memory, original, vector, size, stamp in zip(
-        memories, originals, vectors, sizes.tolist(), _new_stamps(len(memories)), strict=True
-    ):
-        metadata = to_json(memory.metadata) if memory.metadata else "{}"
-        row = Row(
-            owner=memory_owner(memory.user_id.encode()),
-            key=memory.memory_id.encode(),
-            micros=to_micros(memory.created_at, "created_at"),
-            text=f'{{"content":{to_json(memory.content)},"metadata":{metadata}'
-            f',"vector":"{base64.b64encode(original.tobytes()).decode()}"}}',
-            session="null" if memory.session_id is None else to_json(memory.session_id),
-            stamp=stamp,
-            fields=tags(memory.metadata) if tagged else {},
+    tagged, stamps = driver.abilities.exact_search, _new_stamps(len(memories))
+    rows = [
+        Row(
+            memory_owner(user),
+            key,
+            micros,
+            f'{{"content":{_quoted(memory.content)},"metadata":'
+            f"{to_json(memory.metadata) if memory.metadata else '{}'}}}",
+            "null" if memory.session_id is None else _quoted(memory.session_id),
+            stamp,
+            tags(memory.metadata) if tagged and memory.metadata else NO_FIELDS,
+            original.tobytes(),
         )
-        points.append(Point(row, vector, size))
-    return points
+        for memory, (user, key, micros), original, stamp in zip(
+            memories, places, originals, stamps, strict=True
+        )
+    ]
+    return list(map(Point, rows, vectors, sizes.tolist()))
 
 
-class Unpacked(NamedTuple):
-    """What a search judges a row by. The vector is exactly as the embedder gave it."""
-
-    row: Row
-    metadata: Mapping[str, Any]
-    vector: Vector
+def metadata_of(row: Row) -> Mapping[str, Any]:
+    metadata: Mapping[str, Any] = _from_json(row.text)["metadata"]
+    return metadata
 
 
-def unpack(row: Row) -> Unpacked:
-    body = _from_json(row.text)
-    return Unpacked(row, body["metadata"], np.frombuffer(base64.b64decode(body["vector"]), "<f4"))
+def vectors_of(rows: Sequence[Row]) -> Vector:
+    """A row for each, exactly as the embedder gave it."""
+    return np.frombuffer(b"".join([row.vector for row in rows]), "<f4").reshape(len(rows), -1)
 
 
 def decode(row: Row) -> Memory:

@@ -4,10 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from recallcheck.model._errors import Unsupported
 from recallcheck.model._protocol import Scalar, Vector
+
+NO_FIELDS: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,7 @@ class Collection:
         return self.view == "normalized"
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     """What an engine stores under `(owner, key)`."""
 
     owner: bytes
@@ -36,11 +38,14 @@ class Row:
     text: str
     session: str = "null"  # JSON, since not every engine has a null
     stamp: str = ""  # differs on every write
-    fields: Mapping[str, Any] = field(default_factory=dict)  # what `where` is matched against
+    fields: Mapping[str, Any] = NO_FIELDS  # what `where` is matched against
+    # A normalized memory's own vector as little-endian float32, which must come back to the bit.
+    # `ordered` may leave it out.
+    vector: bytes = b""
 
 
 class Point(NamedTuple):
-    """A row on its way in. Engines alter vectors, so none is ever read back."""
+    """A row on its way in, with the vector for the engine to search by, and to alter if it will."""
 
     row: Row
     vector: Vector
@@ -81,6 +86,7 @@ class Abilities:
 
     exact_search: bool = False  # `nearest` compares every row of an exact collection
     exact_order: bool = False  # `ordered` follows (micros, key) to the letter
+    keeps_vectors: bool = False  # it searches by `Row.vector` itself, whatever its length
     nested_fields: bool = True  # `Row.fields` may hold None, lists and objects
     slow_to_open: bool = False  # a new collection needs seconds in the background before use
     # Reasons by feature: recall_page, recall_after, min_score, offset, swap, index.

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
+from recallcheck.stores._bodies import body_of, split_body
 from recallcheck.stores._driver import Point, Row
 from recallcheck.stores._file_format import Changes
 from recallcheck.stores._rows import Rows
@@ -24,7 +25,7 @@ def label_entry(name: str, label: str) -> bytes:
 def row_entry(name: str, point: Point) -> bytes:
     row = point.row
     head = [name, row.owner.decode(), row.key.decode(), row.micros, row.session, row.stamp]
-    return f"{json.dumps([*head, point.length])}\n{row.text}".encode()
+    return f"{json.dumps([*head, point.length])}\n{body_of(row)}".encode()
 
 
 class Index:
@@ -52,7 +53,8 @@ class Index:
         if columns:
             owner, key, micros, session, stamp, length = columns
             row_key = owner.encode(), key.encode()
-            table.rows.put(Row(*row_key, micros, text, session, stamp), length)
+            text, vector = split_body(text, exact=True)
+            table.rows.put(Row(*row_key, micros, text, session, stamp, vector=vector), length)
         else:
             table.label = text
         table.offsets[row_key] = offset

@@ -18,7 +18,7 @@ from recallcheck.stores._ranking import Query
 from recallcheck.stores._scan import Scanner
 from recallcheck.stores._scoped import ScopedStore
 from recallcheck.stores._search import best_hits
-from recallcheck.stores._timeline import read_timeline
+from recallcheck.stores._timeline import Timeline
 
 
 class NormalizedStore:
@@ -29,23 +29,21 @@ class NormalizedStore:
         self._embedder = embedder
         self._clock = clock
         self._facts = FactTable(driver, clock)
-        self._scanner = Scanner(driver)
+        self._scanner, self._timeline = Scanner(driver), Timeline(driver)
 
     def for_user(self, user_id: str) -> ScopableStore:
         return ScopedStore(self, user_id)
 
     def insert_batch(self, memories: Iterable[Memory]) -> None:
         batch = valid.batch(memories, "memories")
-        for index, memory in enumerate(batch):
-            valid.memory(memory, f"memories[{index}]")
-        if not batch:
+        if not (places := valid.memories(batch)):
             return
         vectors = list(self._embedder.embed_batch([memory.content for memory in batch]))
         if len(vectors) != len(batch):
             raise InvalidInput(f"the embedder gave {len(vectors)} vectors for {len(batch)} texts")
         field = "the vector of memories[{}].content"
         checked = valid.vectors(vectors, self._driver.collection.dim, field)
-        points = {(p.row.owner, p.row.key): p for p in codec.encode(batch, checked, self._driver)}
+        points = {p.row[:2]: p for p in codec.encode(batch, places, checked, self._driver)}
         # One order for all writers, so that overlapping batches cannot deadlock.
         self._driver.upsert([points[key] for key in sorted(points)])
 
@@ -55,7 +53,7 @@ class NormalizedStore:
         owner, descending = _memories_of(user_id), _descending(sort_order)
         size = valid.integer(page_size, "page_size", 1, limits.RESULTS)
         offset = (valid.integer(page, "page", 1, limits.POSITION) - 1) * size
-        rows = read_timeline(self._driver, owner, descending, size, offset)
+        rows = self._timeline.read(owner, descending, size, offset)
         return [codec.decode(row) for row in rows]
 
     def recall_after(
@@ -64,7 +62,7 @@ class NormalizedStore:
         owner, descending = _memories_of(user_id), _descending(sort_order)
         size = valid.integer(page_size, "page_size", 1, limits.RESULTS)
         after = read_cursor(cursor, owner, descending)
-        rows = read_timeline(self._driver, owner, descending, size + 1, after=after)
+        rows = self._timeline.read(owner, descending, size + 1, after=after)
         memories = [codec.decode(row) for row in rows[:size]]
         if len(rows) <= size:
             return Page(memories, None)
@@ -109,6 +107,7 @@ class NormalizedStore:
     def forget_user(self, user_id: str) -> None:
         self._driver.delete_owner(_memories_of(user_id))
         self._scanner.drop(_memories_of(user_id))
+        self._timeline.drop(_memories_of(user_id))
         self._facts.delete_all(_facts_of(user_id))
 
     def save(self, user_id: str, key: str, value: Any) -> None:

@@ -11,7 +11,7 @@ from recallcheck.model._protocol import Scalar, Vector
 from recallcheck.model._scoring import Scorer, decayed, lengths
 from recallcheck.model._values import Hit
 from recallcheck.stores import _codec as codec
-from recallcheck.stores._codec import Unpacked
+from recallcheck.stores._driver import Row
 
 _ROWS_AT_ONCE = 1000
 
@@ -27,38 +27,41 @@ class Query:
     now_micros: int
 
 
-def rank(rows: Iterable[Unpacked], query: Query, metric: str) -> list[Hit]:
+def rank(rows: Iterable[Row], query: Query, metric: str) -> list[Hit]:
     score_of = Scorer(metric, query.vector)
-    best: list[tuple[float, Unpacked]] = []
-    matching = (one for one in rows if not query.where or _matches(one.metadata, query.where))
+    best: list[tuple[float, Row]] = []
+    where = query.where
+    matching = (row for row in rows if not where or _matches(codec.metadata_of(row), where))
     while some := list(islice(matching, _ROWS_AT_ONCE)):
-        for one in _contenders(some, query, metric):
-            score = score_of(one.vector)
+        vectors = codec.vectors_of(some)
+        for place in _contenders(vectors, query, metric):
+            row, score = some[place], score_of(vectors[place])
             if query.min_score is not None and score < query.min_score:
                 continue
             if query.half_life is not None:
-                score = decayed(score, query.now_micros - one.row.micros, query.half_life)
-            best.append((score, one))
-        best.sort(key=lambda pair: (-pair[0], pair[1].row.key))  # UTF-8 sorts by code point
+                score = decayed(score, query.now_micros - row.micros, query.half_life)
+            best.append((score, row))
+        best.sort(key=lambda pair: (-pair[0], pair[1].key))  # UTF-8 sorts by code point
         del best[query.count :]
-    return [Hit(codec.decode(one.row), score) for score, one in best]
+    return [Hit(codec.decode(row), score) for score, row in best]
 
 
-def _contenders(rows: list[Unpacked], query: Query, metric: str) -> list[Unpacked]:
-    """All but the rows that `query.count` others surely beat."""
+def _contenders(vectors: Vector, query: Query, metric: str) -> Sequence[int]:
+    """The places of all but the vectors that `query.count` others surely beat."""
     # With decay any row may win. Few rows are scored sooner than they are sorted out.
-    if query.half_life is not None or len(rows) <= query.count + 8:
-        return rows
-    rough, error = _rough_scores([one.vector for one in rows], query.vector, metric)
+    if query.half_life is not None or len(vectors) <= query.count + 8:
+        return range(len(vectors))
+    rough, error = _rough_scores(vectors, query.vector, metric)
     floor = np.partition(rough - error, -query.count)[-query.count]
-    return [rows[place] for place in np.flatnonzero(rough + error >= floor)]
+    places: list[int] = np.flatnonzero(rough + error >= floor).tolist()
+    return places
 
 
 def _rough_scores(
-    vectors: Sequence[Vector], query: Vector, metric: str
+    vectors: Vector, query: Vector, metric: str
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Scores summed in any order, and a bound on how far each is from the exact one."""
-    matrix, asked = np.array(vectors, dtype=np.float64), query.astype(np.float64)
+    matrix, asked = vectors.astype(np.float64), query.astype(np.float64)
     unit = (query.size + 16) * 2.0**-50
     if metric == "l2":
         distances = lengths(matrix - asked)

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from recallcheck.stores._driver import Abilities, Row, Stub
 
-FAKE_ABILITIES = Abilities(lacks={"index": "the fake has no vector index"})
+FAKE_ABILITIES = Abilities(keeps_vectors=True, lacks={"index": "the fake has no vector index"})
 
 
 class Rows:
     def __init__(self) -> None:
-        self._owners: dict[bytes, dict[bytes, tuple[Row, float]]] = {}
+        self._owners: dict[bytes, dict[bytes, tuple[Row, Stub, float]]] = {}
 
     def put(self, row: Row, length: float) -> None:
-        self._owners.setdefault(row.owner, {})[row.key] = row, length
+        self._owners.setdefault(row.owner, {})[row.key] = row, Stub(row.micros, row.key), length
 
     def remove(self, owner: bytes, keys: Sequence[bytes]) -> None:
         rows = self._owners.get(owner, {})
@@ -29,8 +29,8 @@ class Rows:
 
     def listing(self, owner: bytes, longer_than: float | None) -> list[Stub]:
         return [
-            Stub(row.micros, row.key)
-            for row, length in self._owners.get(owner, {}).values()
+            stub
+            for _, stub, length in self._owners.get(owner, {}).values()
             if longer_than is None or length > longer_than
         ]
 

@@ -39,7 +39,7 @@ def _from_candidates(driver: Driver, query: Query) -> list[Hit] | None:
     limit = query.count + _SPARE
     while limit <= _MOST_CANDIDATES:
         found = driver.nearest(Nearest(query.owner, vector, limit, where=where))
-        hits = rank((codec.unpack(row) for row, _ in found), query, metric)
+        hits = rank((row for row, _ in found), query, metric)
         if len(found) < limit:
             return hits
         floor = hits[-1].score if len(hits) == query.count else query.min_score

@@ -1,30 +1,58 @@
 """Exact timeline order on any driver."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from recallcheck.stores._caps import fetch_all
 from recallcheck.stores._driver import Driver, Position, Row, Stub
+from recallcheck.stores._kept import Kept, Snapshot, TellsChanges
 
 _WINDOWS = (3, 30)  # times the span of the page before
+_KEPT_BYTES = 32 * 1024 * 1024
+_STUB_BYTES = 200
 
 
-def read_timeline(
-    driver: Driver,
-    owner: bytes,
-    descending: bool,
-    limit: int,
-    offset: int = 0,
-    after: Position | None = None,
-) -> list[Row]:
-    if driver.abilities.exact_order:
-        return driver.ordered(owner, descending, limit, offset, after)
-    for stubs in _nearby(driver, owner, descending, after):
-        if len(stubs) >= offset + limit:
-            rows = _first_rows(driver, owner, stubs[offset:], limit)
-            if len(rows) == limit:
-                return rows
-    stubs = _beyond(driver.listing(owner), descending, after)
-    return _first_rows(driver, owner, stubs[offset:], limit)
+class Timeline:
+    """Keeps an owner's order, where the engine can say cheaply that it stands. Never the rows."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._kept = Kept[list[Stub]](_KEPT_BYTES)
+
+    def read(
+        self,
+        owner: bytes,
+        descending: bool,
+        limit: int,
+        offset: int = 0,
+        after: Position | None = None,
+    ) -> list[Row]:
+        driver = self._driver
+        if driver.abilities.exact_order:
+            return driver.ordered(owner, descending, limit, offset, after)
+        revision = driver.revision(owner) if isinstance(driver, TellsChanges) else None
+        if (kept := self._kept.get(owner)) is not None and kept.stands_at(revision):
+            assert isinstance(driver, TellsChanges)
+            # Only deletes can have happened since, and with no offset only those on the page count.
+            if not offset:
+                wanted = _beyond(kept.value, descending, after)[:limit]
+                if len(rows := _rows_of(driver, owner, wanted)) == len(wanted):
+                    return rows
+            live = set(driver.keys(owner))
+            order = [stub for stub in kept.value if stub.key in live]
+        else:
+            for stubs in _nearby(driver, owner, descending, after):
+                if len(stubs) >= offset + limit:
+                    rows = _first_rows(driver, owner, stubs[offset:], limit)
+                    if len(rows) == limit:
+                        return rows
+            order = sorted(driver.listing(owner))
+        if revision is not None:
+            self._kept.put(owner, Snapshot(revision, order, _STUB_BYTES * len(order)))
+        return _first_rows(driver, owner, _beyond(order, descending, after)[offset:], limit)
+
+    def drop(self, owner: bytes) -> None:
+        self._kept.drop(owner)
 
 
 def _nearby(
@@ -37,14 +65,17 @@ def _nearby(
         edge = after.micros + (-factor if descending else factor) * min(after.span, 2**56)
         first, last = sorted([after.micros, edge])
         stubs = driver.listing_between(owner, first, last)
-        yield _beyond([stub for stub in stubs if first <= stub.micros <= last], descending, after)
+        yield _beyond(sorted(s for s in stubs if first <= s.micros <= last), descending, after)
 
 
-def _beyond(stubs: list[Stub], descending: bool, after: Position | None) -> list[Stub]:
-    if after is not None:
-        last = Stub(after.micros, after.key)
-        stubs = [stub for stub in stubs if (stub < last if descending else stub > last)]
-    return sorted(stubs, reverse=descending)
+def _beyond(ascending: list[Stub], descending: bool, after: Position | None) -> list[Stub]:
+    """Those that a walk has yet to give, in its order."""
+    if after is None:
+        return ascending[::-1] if descending else ascending
+    last = Stub(after.micros, after.key)
+    if descending:
+        return ascending[: bisect_left(ascending, last)][::-1]
+    return ascending[bisect_right(ascending, last) :]
 
 
 def _first_rows(driver: Driver, owner: bytes, stubs: list[Stub], limit: int) -> list[Row]:
@@ -53,7 +84,12 @@ def _first_rows(driver: Driver, owner: bytes, stubs: list[Stub], limit: int) -> 
     used = 0
     while len(rows) < limit and (wanted := stubs[used : used + limit - len(rows)]):
         used += len(wanted)
-        found = fetch_all(driver, owner, [stub.key for stub in wanted])
-        by_stub = {Stub(row.micros, row.key): row for row in found}
-        rows += [by_stub[stub] for stub in wanted if stub in by_stub]
+        rows += _rows_of(driver, owner, wanted)
     return rows
+
+
+def _rows_of(driver: Driver, owner: bytes, stubs: list[Stub]) -> list[Row]:
+    """Those that are still there, at the same time."""
+    found = fetch_all(driver, owner, [stub.key for stub in stubs])
+    by_place = {(row.micros, row.key): row for row in found}
+    return [by_place[stub] for stub in stubs if stub in by_place]

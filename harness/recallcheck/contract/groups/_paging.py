@@ -46,7 +46,7 @@ def _chat_history(scene: Scene, count: int) -> list[Memory]:
     """Bursts of messages that share an instant or lie a microsecond or a millisecond apart."""
     from faker import Faker  # slow to import
 
-    faker, times = Faker("en_US"), list[datetime]()
+    faker, times = Faker("en_US", providers=["faker.providers.lorem"]), list[datetime]()
     faker.seed_instance(scene.rng.getrandbits(32))
     while len(times) < count:
         start, gap = scene.moment(), scene.rng.choice([0, 0, 1, 1000]) * _MICROSECOND

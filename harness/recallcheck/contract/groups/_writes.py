@@ -218,10 +218,24 @@ class Writes:
 
     @check("forget")
     def test_forget_removes_just_those_named(self, scene: Scene) -> None:
-        """The rest stay. An absent id or an empty list removes nothing and is no error."""
+        """The rest stay."""
+        memories = scene.write(scene.memories(6))
+        scene.forget(memories[:2])
+        scene.forget(memories[2:3])
+        expect_contents(scene)
+
+    @check("forget")
+    def test_forget_may_name_an_absent_id(self, scene: Scene) -> None:
+        """An id that is gone, or never was, is no error, and those beside it are still removed."""
         memories = scene.write(scene.memories(6))
         scene.forget(memories[:2])
         scene.forget([memories[0], scene.memory(), memories[2]])
+        expect_contents(scene)
+
+    @check("forget")
+    def test_forget_may_name_no_id(self, scene: Scene) -> None:
+        """An empty list removes nothing and is no error."""
+        scene.write(scene.memories(3))
         scene.call("forget", scene.user, [])
         expect_contents(scene)
 

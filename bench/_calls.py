@@ -97,13 +97,14 @@ def insert(server: Server) -> Seconds:
     return in_turns(ours, theirs, rounds=3)
 
 
-def _walk(store: MemoryStore, expected: int) -> None:
+def _walk(store: MemoryStore, expected: int) -> int:
     page = store.recall_after("ann", None, _PAGE)
     count = len(page.memories)
     while page.next_cursor is not None:
         page = store.recall_after("ann", page.next_cursor, _PAGE)
         count += len(page.memories)
     assert count == expected
+    return count
 
 
 def walk(server: Server) -> Seconds:
@@ -113,7 +114,8 @@ def walk(server: Server) -> Seconds:
     ):
         return in_turns(
             lambda: timed(lambda: _walk(long, 20_000)),
-            lambda: timed(lambda: _walk(short, 2000)),
+            # Ten in a row, so that both sides meet as many pauses of the machine.
+            lambda: timed(lambda: [_walk(short, 2000) for _ in range(10)]) / 10,
             rounds=3,
         )
 

@@ -25,7 +25,7 @@ from recallcheck import (
     Traits,
 )
 from recallcheck.contract._reference import true_score
-from recallcheck.model._scoring import Scorer
+from recallcheck.model._scoring import Scorer, exact_sums
 
 
 def test_importing_the_package_loads_nothing_heavy():
@@ -107,3 +107,18 @@ def test_scores_match_the_reference_and_exact_arithmetic(a, b):
         assert score.hex() == true_score(metric, a, b).hex()
     exact = sum(map(math.prod, zip(map(Fraction, a), map(Fraction, b), strict=True)))
     assert true_score("dot", a, b) == float(exact)
+
+
+@pytest.mark.parametrize("width", [1, 2, 31, 32, 384, 16_000])
+@pytest.mark.parametrize("spread", [0, 3, 40])
+def test_exact_sums_have_the_bits_of_fsum(width, spread):
+    rng = np.random.default_rng([width, spread])
+    shape = 2, max(8, 2000 // width), width
+    a, b = (rng.normal(size=shape) * 10.0 ** rng.uniform(-spread, 0, shape)).astype(np.float32)
+    terms = a.astype(np.float64) * b
+    terms[0], terms[1], terms[2] = 0, 1 - 2.0**-48, 2.0**-54
+    terms[2, 0] = 1  # with three terms, the sum is halfway between two floats
+    terms[3, width // 2 :] = -terms[3, : width - width // 2]
+    terms[4] = -np.abs(terms[4]) * 1e30
+    expected = [math.fsum(row).hex() for row in terms.tolist()]
+    assert [one.hex() for one in exact_sums(terms)] == expected

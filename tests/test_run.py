@@ -1,12 +1,18 @@
 """`recallcheck run` as a user calls it: arguments, exit status, output and results."""
 
 import io
+from dataclasses import replace
 
+import psutil
 import pytest
 
+from recallcheck.cli import _crew
 from recallcheck.cli._crew import EVENTS_FILE, Worker
+from recallcheck.cli._plan import Plan
 from recallcheck.contract._checks import GROUPS, all_checks
 from recallcheck.contract._pytest_glue import declared_check
+from recallcheck.runtime._choice import Wish
+from running import wait_until
 
 ONE = ("-k", "ties.equal_scores_order_by_id")
 
@@ -25,6 +31,36 @@ def test_the_fake_passes_every_quick_check_that_it_can_run(runner):
         "deselected": 0,
     }
     assert not runner.leftovers()
+
+
+def test_a_killed_worker_is_no_pass_though_the_other_goes_on(runner):
+    process = runner.start("--engine", "memory")
+    wait_until(
+        lambda: list(runner.home.glob("runs/*/memory-*")) or "paging" in process.log.read_text()
+    )
+    psutil.Process(process.pid).children()[0].kill()
+    run = runner.finish(process)
+    assert run.status == 3
+    assert "ended with status -9" in run.results["targets"][0]["error"]
+    assert list(run.outcomes()) == [check.id for check in all_checks("quick")]
+    assert not runner.leftovers()
+
+
+@pytest.mark.parametrize(
+    ("engine", "url", "changes", "workers"),
+    [
+        ("memory", None, {}, 2),
+        ("chroma", "http://127.0.0.1:1", {}, 2),
+        ("chroma", None, {}, 1),
+        ("memory", None, {"tier": "full"}, 1),
+        ("memory", None, {"pytest_arguments": ["--pdb"]}, 1),
+        ("chroma", "http://127.0.0.1:1", {"store": "a:b"}, 1),
+    ],
+)
+def test_only_a_running_engines_quick_tier_is_split(monkeypatch, engine, url, changes, workers):
+    monkeypatch.setattr(_crew, "_cores", lambda: 2)
+    plan = Plan([(engine, "normalized")], Wish(url=url), "quick", 0, None, [])
+    assert [one.split for one in _crew.shares(replace(plan, **changes))] == [workers > 1] * workers
 
 
 def test_no_check_is_lost_or_without_a_rule():

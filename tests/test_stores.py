@@ -1,6 +1,7 @@
 """The logic above the drivers, on drivers that misbehave as far as an engine may."""
 
 import json
+import threading
 from random import Random
 
 import numpy as np
@@ -178,6 +179,43 @@ def test_writes_are_split_by_rows_and_by_size():
     large = small._replace(row=small.row._replace(text="x" * 2**20))
     assert [len(batch) for batch in write_batches([small] * 5, 2)] == [2, 2, 1]
     assert [len(batch) for batch in write_batches([large] * 5, 100)] == [2, 2, 1]
+
+
+class TwoAtOnce(Float32Engine):
+    abilities = Abilities(parallel_writes=True)
+
+
+def many(count):
+    return [Memory(user_id="u", memory_id=f"m{n:05}", content="x") for n in range(count)]
+
+
+def test_a_large_batch_is_sent_by_two_threads():
+    engine, both = TwoAtOnce(2), threading.Barrier(2, timeout=30)
+    upsert = engine.upsert
+    engine.upsert = lambda points: (both.wait(), upsert(points))
+    NormalizedStore(engine, DeterministicEmbedder(2), ManualClock()).insert_batch(many(3500))
+    assert len(engine.points) == 3500
+
+
+@pytest.mark.parametrize("ours_fails", [True, False])
+def test_either_threads_failure_is_raised(ours_fails):
+    engine, both, caller = TwoAtOnce(2), threading.Barrier(2, timeout=30), threading.get_ident()
+
+    def upsert(points):
+        both.wait()
+        if (threading.get_ident() == caller) == ours_fails:
+            raise EngineUnavailable("down")
+
+    engine.upsert = upsert
+    with pytest.raises(EngineUnavailable, match="down"):
+        NormalizedStore(engine, DeterministicEmbedder(2), ManualClock()).insert_batch(many(2000))
+
+
+def test_a_large_batch_is_written_while_the_interpreter_ends(monkeypatch):
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
+    engine = TwoAtOnce(2)
+    NormalizedStore(engine, DeterministicEmbedder(2), ManualClock()).insert_batch(many(3500))
+    assert len(engine.points) == 3500
 
 
 def test_a_cursor_is_tied_to_its_user_and_order():

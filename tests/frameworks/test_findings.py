@@ -80,6 +80,7 @@ HOLD_EVERYWHERE = {
     "isolation.lookalike_users_are_apart",
     "scores.best_match_comes_first",
     "writes.every_field_comes_back",
+    "writes.forget_removes_just_those_named",
     "visibility.a_forget_shows_at_once",
 }
 KNOWN_EVERYWHERE = "ties.equal_scores_order_by_id"

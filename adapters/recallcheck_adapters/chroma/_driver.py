@@ -30,6 +30,7 @@ from recallcheck_adapters.chroma._layout import FIELD, NATIVE, NORMALIZED
 
 _NO_ORDER = "Chroma cannot order rows"
 ABILITIES = Abilities(
+    parallel_writes=True,
     nested_fields=False,
     lacks={
         "recall_page": _NO_ORDER,
@@ -151,7 +152,8 @@ class ChromaDriver(TellsChanges):
     def build_index(self, usual: Nearest, rows: int) -> str:
         with self._calling():
             kinds = [kind for kind in ("hnsw", "spann") if self._rows.configuration_json.get(kind)]
-            count = self._rows.count()
+        revisions = joined_key(b"", _REVISION)  # how their ids end
+        count = sum(not one.endswith(revisions) for one in self._get(include=[])["ids"])
         if not kinds or count < rows:
             raise EngineRefused(f"Chroma reports {count:,} of {rows:,} rows, with index {kinds}")
         return f"{count:,} rows in {kinds[0].upper()}, which serves every Chroma query"

@@ -31,7 +31,7 @@ _ON_ANY_ENGINE = {
         "writes.metadata_may_use_any_key",
     ),
     **filter_language("awkward_keys_stay_text"),
-    **refused_calls("forget_removes_just_those_named", "forget_may_name_an_id_twice"),
+    **refused_calls("forget_may_name_an_absent_id", "forget_may_name_an_id_twice"),
 }
 _BY_DISTANCE = NEVER_NEGATIVE | because(
     "mem0's score here is 1 / (1 + squared distance)",

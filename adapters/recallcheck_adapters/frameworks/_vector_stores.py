@@ -153,7 +153,7 @@ class LangChainChroma(LangChainStore):
         known |= refused_calls(
             "the_last_in_a_batch_wins",
             "an_empty_batch_does_nothing",
-            "forget_removes_just_those_named",
+            "forget_may_name_no_id",
             "forget_may_name_an_id_twice",
         )
         known["writes.a_large_batch_is_complete"] = "Chroma refuses a batch past its documented cap"
@@ -175,8 +175,7 @@ class LangChainQdrant(_WithOffset):
         known |= filter_language("numbers_compare_by_value")
         if distance == "COSINE":
             known |= ANOTHER_SCALE | NEVER_NEGATIVE | (UNSTEADY_SCORES if local else {})
-        if local:
-            known |= refused_calls("forget_removes_just_those_named")
+        known |= refused_calls("forget_may_name_no_id")
         return Traits(durable=not local, known=known)
 
     def _added_keys(self) -> tuple[str, ...]:
@@ -204,7 +203,7 @@ class LangChainMilvus(_WithOffset):
         # Otherwise the first document's keys become the columns, and any other key is dropped.
         free_form = self._store.enable_dynamic_field or self._store._metadata_field
         known = NEVER_PROMISED | ANOTHER_SCALE | NEVER_NEGATIVE
-        known |= refused_calls("the_last_in_a_batch_wins", "forget_removes_just_those_named")
+        known |= refused_calls("the_last_in_a_batch_wins", "forget_may_name_no_id")
         if free_form:
             known |= filter_language("none_is_not_a_missing_key")
         if free_form and is_milvus_lite(self._store.client):

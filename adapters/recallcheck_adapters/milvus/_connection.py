@@ -28,7 +28,8 @@ class MilvusConnection(Connection):
             no_order = "Milvus orders a query's rows from 3.0 on" if version[:2] == "2." else ""
         if no_order:
             lacks |= dict.fromkeys(("recall_page", "recall_after"), no_order)
-        return Abilities(exact_search=True, slow_to_open=product == "Milvus", lacks=lacks)
+        server = product == "Milvus"
+        return Abilities(exact_search=True, parallel_writes=True, slow_to_open=server, lacks=lacks)
 
     @cached_property
     def tuning(self) -> Tuning:  # type: ignore[override]

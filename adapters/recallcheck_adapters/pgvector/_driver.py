@@ -1,6 +1,6 @@
 """Row operations as SQL. Every value travels as a parameter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,11 +22,11 @@ from recallcheck.stores._driver import (
     Stub,
 )
 from recallcheck_adapters._waiting import INDEX_SECONDS
-from recallcheck_adapters.pgvector._rows import COPY_TYPES, copy_rows, parameters, row_of
+from recallcheck_adapters.pgvector._rows import copy_blocks, parameters, row_with_vector
 from recallcheck_adapters.pgvector._session import Client, Sessions
 from recallcheck_adapters.pgvector._tuning import index_method, index_options, search_options
 
-ABILITIES = Abilities(exact_search=True, exact_order=True, keeps_vectors=True)
+ABILITIES = Abilities(exact_search=True, exact_order=True, keeps_vectors=True, parallel_writes=True)
 
 # By metric: the distance operator, the index's operator class, and the score of a distance.
 _METRICS = {
@@ -34,7 +34,7 @@ _METRICS = {
     "dot": ("<#>", "vector_ip_ops", "-{}"),
     "l2": ("<->", "vector_l2_ops", "-{}"),
 }
-_COLUMNS = "owner, key, micros, body, session, stamp, fields"
+_COLUMNS = "owner, key, micros, body, session, stamp"
 _CHANGING = ("micros", "body", "session", "stamp", "fields", "length", "embedding")
 _INSERT = (
     f"INSERT INTO {{table}} (owner, key, {', '.join(_CHANGING)})"
@@ -43,6 +43,7 @@ _INSERT = (
 )
 _UPSERT = f"{_INSERT} DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _CHANGING)}"
 _COPY = f"COPY {{table}} (owner, key, {', '.join(_CHANGING)}) FROM STDIN (FORMAT BINARY)"
+_COPY_ROWS = 10  # a COPY that meets a key fails, and costs a line in the server's log
 _UPDATE = (
     f"UPDATE {{table}} SET {', '.join(f'{name} = %({name})s' for name in _CHANGING)}"
     " WHERE owner = %(owner)s AND key = %(key)s AND stamp = %(expected)s"
@@ -70,10 +71,12 @@ class PostgresDriver(Driver):
     def __init__(self, sessions: Sessions, collection: Collection) -> None:
         self.collection = collection
         self._sessions = sessions
-        self._columns = f"{_COLUMNS}, vector_send(embedding)" if collection.exact else _COLUMNS
+        self._columns = _COLUMNS + (", vector_send(embedding)" if collection.exact else ", fields")
+        self._row: Callable[..., Row] = row_with_vector if collection.exact else Row
+        self._table = sql.Identifier(collection.name).as_string()
 
-    def _sql(self, statement: str) -> sql.Composed:
-        return sql.SQL(statement).format(table=sql.Identifier(self.collection.name))
+    def _sql(self, statement: str) -> bytes:
+        return statement.format(table=self._table).encode()
 
     def _read(self, statement: str, values: Mapping[str, Any]) -> list[tuple[Any, ...]]:
         with self._sessions.pooled() as client:
@@ -88,7 +91,7 @@ class PostgresDriver(Driver):
             with self._sessions.pooled() as client, client.cursor() as cursor:
                 if len(batch) == 1:
                     cursor.execute(self._sql(_UPSERT), parameters(batch[0]))
-                elif not self._copied(cursor, batch):
+                elif len(batch) < _COPY_ROWS or not self._copied(cursor, batch):
                     with client.transaction():
                         cursor.executemany(self._sql(_UPSERT), map(parameters, batch))
 
@@ -96,9 +99,8 @@ class PostgresDriver(Driver):
         """COPY is the fast way in. If a key is there already, it writes nothing."""
         with suppress(UniqueViolation):
             with cursor.copy(self._sql(_COPY)) as copy:
-                copy.set_types(COPY_TYPES)
-                for values in copy_rows(points):
-                    copy.write_row(values)
+                for block in copy_blocks(points):
+                    copy.write(block)
             return True
         return False
 
@@ -125,12 +127,12 @@ class PostgresDriver(Driver):
             " AND key = ANY(%(keys)s)",
             {"owner": owner, "keys": list(keys)},
         )
-        return [row_of(*columns) for columns in found]
+        return [self._row(*columns) for columns in found]
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
         read = self._read_tuned if self.collection.settings else self._read
         found = read(*self._search(request, self.collection.exact))
-        return [(row_of(*columns), score) for *columns, score in found]
+        return [(self._row(*columns), score) for *columns, score in found]
 
     def _read_tuned(self, statement: str, values: Mapping[str, Any]) -> list[tuple[Any, ...]]:
         with self._sessions.pooled() as client, client.transaction():
@@ -187,11 +189,13 @@ class PostgresDriver(Driver):
         self, owner: bytes, descending: bool, limit: int, offset: int, after: Position | None
     ) -> list[Row]:
         direction, beyond = ("DESC", "<") if descending else ("ASC", ">")
-        statement = f"SELECT {_COLUMNS} FROM {{table}} WHERE owner = %(owner)s"
+        columns = _COLUMNS if self.collection.exact else self._columns
+        statement = f"SELECT {columns} FROM {{table}} WHERE owner = %(owner)s"
         values: dict[str, Any] = {"owner": owner, "limit": limit, "offset": offset}
         if after is not None:
             statement += f" AND (micros, key) {beyond} (%(micros)s, %(key)s)"
             values |= {"micros": after.micros, "key": after.key}
         statement += f" ORDER BY micros {direction}, key {direction}"
-        statement += " LIMIT %(limit)s OFFSET %(offset)s"
+        # Told the limit, a planner with no statistics yet sorts all of the user's rows each time.
+        statement += " LIMIT (SELECT %(limit)s) OFFSET %(offset)s"
         return [Row(*columns) for columns in self._read(statement, values)]

@@ -12,11 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from recallcheck.cli._plan import Plan
+from recallcheck.model._errors import EngineUnavailable, InvalidInput
 from recallcheck.runtime._process import identity
+from recallcheck.runtime._registry import find_engine
+from recallcheck.runtime._standing import reusable
 
 PLAN_VARIABLE = "RECALLCHECK_WORKER_PLAN"  # not an argument, which anyone on the machine can read
 PARENT_VARIABLE = "RECALLCHECK_WORKER_PARENT"
 EVENTS_FILE = "events.jsonl"
+_SPLIT = 2
 
 
 class Worker:
@@ -64,4 +68,29 @@ def shares(plan: Plan) -> list[Plan]:
     if plan.pytest_arguments:
         return [plan]
     by_engine = groupby(plan.targets, key=lambda target: target[0])
-    return [replace(plan, targets=list(targets)) for _, targets in by_engine]
+    plans = [replace(plan, targets=list(targets)) for _, targets in by_engine]
+    if len(plans) == 1 and _may_split(plan) and _cores() >= _SPLIT:
+        return [replace(plan, split=True)] * _SPLIT
+    return plans
+
+
+def _may_split(plan: Plan) -> bool:
+    """Whether a second worker saves time and changes no verdict.
+
+    It must find the engine running. The full tier's races need the cores, and a user's store may
+    not bear a second process.
+    """
+    [engine], wish = plan.engines, plan.wish
+    if plan.tier != "quick" or plan.keyword is not None or plan.store is not None:
+        return False
+    if find_engine(engine).is_fake:
+        return wish.url is None
+    try:
+        return wish.url is not None or reusable(find_engine(engine), wish) is not None
+    except (EngineUnavailable, InvalidInput):
+        return False  # the worker meets the same error, and reports it
+
+
+def _cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1

@@ -23,6 +23,7 @@ class Plan:
     keyword: str | None
     pytest_arguments: list[str]
     store: str | None = None
+    split: bool = False  # another worker has the same plan, and each takes the next free check
 
     @property
     def engines(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -41,8 +42,9 @@ def _check(item: pytest.Item) -> Check:
 class Session:
     __name__ = PLUGIN_NAME
 
-    def __init__(self, plan: Plan, emit: Callable[..., None]) -> None:
-        self.plan, self._emit = plan, emit
+    def __init__(self, plan: Plan, emit: Callable[..., None], claims: Path) -> None:
+        """`claims` is a folder that all the workers of a run share."""
+        self.plan, self._emit, self._claims = plan, emit, claims
         self._engine: str | None = None
         self._server: Server | None = None
         self._target: Target | None = None
@@ -125,7 +127,16 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
         """An engine that is down fails once. The run reports its other checks as not run."""
-        return True if _key(item) in self._given_up else None
+        return None if _key(item) not in self._given_up and self._claim(item) else True
+
+    def _claim(self, item: pytest.Item) -> bool:
+        """False if another worker has taken this check."""
+        if self.plan.split:
+            try:
+                (self._claims / "-".join([*_key(item), _check(item).id])).touch(exist_ok=False)
+            except FileExistsError:
+                return False
+        return True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -17,6 +17,7 @@ class Tracker:
         self._plan, self._results, self._console = plan, results, console
         self._targets = {key: TargetResult(*key) for key in plan.targets}
         self._planned: dict[tuple[str, str], list[str]] = {key: [] for key in self._targets}
+        self._started: set[str] = set()
         results.targets = list(self._targets.values())
         self._quiet = bool(plan.pytest_arguments)  # pytest shows its own progress
         self.progress = Progress(
@@ -43,7 +44,8 @@ class Tracker:
     def _on_planned(self, checks: list[list[str]], deselected: int) -> None:
         self._results.deselected += deselected
         for engine, view, check_id in checks:
-            self._planned[engine, view].append(check_id)
+            if check_id not in self._planned[engine, view]:  # two workers may share the checks
+                self._planned[engine, view].append(check_id)
         for engine, bar in self._bars.items():
             if total := sum(check[0] == engine for check in checks):
                 self.progress.update(bar, total=total)
@@ -52,7 +54,10 @@ class Tracker:
         for target in self._of(engine):
             vars(target).update(facts)
         where = target.image or target.runtime
-        self._say(Text(printable(f"{engine}: {target.title}, {where} ({target.runtime_reason})")))
+        if engine not in self._started:
+            self._started.add(engine)
+            line = f"{engine}: {target.title}, {where} ({target.runtime_reason})"
+            self._say(Text(printable(line)))
 
     def _on_examined(self, engine: str, store: dict[str, Any]) -> None:
         target = self._targets[engine, "custom"]
@@ -97,10 +102,9 @@ class Tracker:
         """A check that was planned and has no verdict is an error, never a gap or a pass."""
         for key, target in self._targets.items():
             target.repeat = self._plan.repeat(*key, target.runtime, target.image)
-            judged = {check.id for check in target.checks}
+            judged = {check.id: check for check in target.checks}
             reason = (target.error or "the session ended first").partition("\n")[0]
-            target.checks += [
-                Verdict(check_id, "error", detail=f"not run: {reason}")
+            target.checks = [
+                judged.get(check_id) or Verdict(check_id, "error", detail=f"not run: {reason}")
                 for check_id in self._planned[key]
-                if check_id not in judged
             ]

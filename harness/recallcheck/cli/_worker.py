@@ -1,5 +1,6 @@
 """One pytest session in a process of its own. Run as `python -m THIS_MODULE FOLDER`."""
 
+import gc
 import json
 import os
 import signal
@@ -51,6 +52,9 @@ def _pytest_arguments(plan: Plan, folder: Path) -> list[str]:
 
 def _work(folder: Path) -> int:
     plan = Plan.from_json(os.environ.pop(PLAN_VARIABLE))
+    # Checks make memories by the thousand and few cycles, and every collection walks the imports.
+    gc.freeze()
+    gc.set_threshold(50_000)
     parent = json.loads(os.environ.pop(PARENT_VARIABLE))
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt_once)
@@ -60,7 +64,7 @@ def _work(folder: Path) -> int:
         def emit(event: str, **fields: object) -> None:
             print(json.dumps({"event": event, **fields}), file=events, flush=True)
 
-        with closing(Session(plan, emit)) as session:
+        with closing(Session(plan, emit, folder.parent)) as session:
             return pytest.main(_pytest_arguments(plan, folder), plugins=[session])
 
 

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from recallcheck.model._protocol import Vector
 
+_FEW_TERMS = 1000  # fewer are summed sooner one by one
+
 
 class Scorer:
     """Scores vectors against one query."""
@@ -22,15 +24,37 @@ class Scorer:
         self._query_squared = math.fsum((self._query * self._query).data)
 
     def __call__(self, vector: Vector) -> float:
-        other = vector.astype(np.float64)
+        return self.of_rows(vector[None])[0]
+
+    def of_rows(self, vectors: Vector) -> list[float]:
+        others = vectors.astype(np.float64)
         if self._metric == "l2":
-            gap = self._query - other
-            return -math.sqrt(math.fsum((gap * gap).data))
-        dot = math.fsum((self._query * other).data)
+            gaps = self._query - others
+            return [-math.sqrt(squared) for squared in exact_sums(gaps * gaps)]
+        dots = exact_sums(self._query * others)
         if self._metric == "dot":
-            return dot
-        cosine = dot / math.sqrt(self._query_squared * math.fsum((other * other).data))
-        return max(-1.0, min(1.0, cosine))
+            return dots
+        return [
+            max(-1.0, min(1.0, dot / math.sqrt(self._query_squared * squared)))
+            for dot, squared in zip(dots, exact_sums(others * others), strict=True)
+        ]
+
+
+def exact_sums(terms: NDArray[np.float64]) -> list[float]:
+    """`math.fsum` of each row, for terms from float32 vectors: none is near float64's limits.
+
+    Adding a large power of two and taking it away again leaves a term's leading bits, all on one
+    grid, and those add up without rounding in any order. What is left gets another round.
+    """
+    if terms.size < _FEW_TERMS or not np.isfinite(terms).all():
+        return list(map(math.fsum, terms.tolist()))
+    room, parts = terms.shape[1].bit_length() + 1, [np.zeros(len(terms))]
+    while (largest := np.abs(terms).max(axis=1, keepdims=True)).any():
+        large = np.ldexp(1.0, np.frexp(largest)[1] + room)
+        leading = (large + terms) - large
+        parts.append(leading.sum(axis=1))
+        terms = terms - leading
+    return list(map(math.fsum, np.array(parts).T.tolist()))
 
 
 def lengths(vectors: NDArray[np.floating[Any]]) -> NDArray[np.float64]:

@@ -1,7 +1,9 @@
 """Complete reads and writes on engines that cap what one request may carry."""
 
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from recallcheck.model._errors import ReplyTooLarge
@@ -12,6 +14,7 @@ _T = TypeVar("_T")
 _SLOTS = 2**48  # exact as a float, which is what some engines compare
 _REQUEST_BYTES = 16 * 1024 * 1024  # half of the smallest cap, Qdrant's 32 MB
 _FETCH_ROWS = 1000
+_ROWS_A_TURN = 1000
 
 
 def chunks(items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:
@@ -30,6 +33,34 @@ def write_batches(points: Sequence[Point], max_rows: int) -> Iterator[Sequence[P
         weight += own
     if points:
         yield points[start:]
+
+
+def upsert_distinct(driver: Driver, points: Sequence[Point]) -> None:
+    """No two have one key, so the engine can store some while the client sends others."""
+    if not driver.abilities.parallel_writes or len(points) <= _ROWS_A_TURN:
+        driver.upsert(points)
+        return
+    pending = deque(chunks(points, _ROWS_A_TURN))
+
+    def send() -> None:
+        try:
+            while True:
+                try:
+                    some = pending.popleft()
+                except IndexError:
+                    return
+                driver.upsert(some)
+        finally:
+            pending.clear()  # after an error or Ctrl-C the other thread stops too
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            aside = pool.submit(send)
+        except RuntimeError:  # an interpreter that is ending starts no thread
+            aside = None
+        send()
+        if aside is not None:
+            aside.result()
 
 
 def slot(key: bytes) -> int:

@@ -87,6 +87,7 @@ class Abilities:
     exact_search: bool = False  # `nearest` compares every row of an exact collection
     exact_order: bool = False  # `ordered` follows (micros, key) to the letter
     keeps_vectors: bool = False  # it searches by `Row.vector` itself, whatever its length
+    parallel_writes: bool = False  # two writes at once are done sooner than one after the other
     nested_fields: bool = True  # `Row.fields` may hold None, lists and objects
     slow_to_open: bool = False  # a new collection needs seconds in the background before use
     # Reasons by feature: recall_page, recall_after, min_score, offset, swap, index.

@@ -10,7 +10,7 @@ from recallcheck.model._protocol import Clock, Embedder, Scalar, ScopableStore, 
 from recallcheck.model._time import to_micros
 from recallcheck.model._values import Entry, Hit, Memory, Page
 from recallcheck.stores import _codec as codec
-from recallcheck.stores._caps import chunks
+from recallcheck.stores._caps import chunks, upsert_distinct
 from recallcheck.stores._cursors import read_cursor, write_cursor
 from recallcheck.stores._driver import Driver, Position
 from recallcheck.stores._facts import FactTable
@@ -45,7 +45,7 @@ class NormalizedStore:
         checked = valid.vectors(vectors, self._driver.collection.dim, field)
         points = {p.row[:2]: p for p in codec.encode(batch, places, checked, self._driver)}
         # One order for all writers, so that overlapping batches cannot deadlock.
-        self._driver.upsert([points[key] for key in sorted(points)])
+        upsert_distinct(self._driver, [points[key] for key in sorted(points)])
 
     def recall_page(
         self, user_id: str, page: int, page_size: int, sort_order: SortOrder = "desc"

@@ -1,6 +1,6 @@
 """Ranks rows exactly. A quick float64 pass spares the exact sums of those that cannot make it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -28,14 +28,15 @@ class Query:
 
 
 def rank(rows: Iterable[Row], query: Query, metric: str) -> list[Hit]:
-    score_of = Scorer(metric, query.vector)
+    scorer = Scorer(metric, query.vector)
     best: list[tuple[float, Row]] = []
     where = query.where
     matching = (row for row in rows if not where or _matches(codec.metadata_of(row), where))
     while some := list(islice(matching, _ROWS_AT_ONCE)):
         vectors = codec.vectors_of(some)
-        for place in _contenders(vectors, query, metric):
-            row, score = some[place], score_of(vectors[place])
+        places = _contenders(vectors, query, metric)
+        for place, score in zip(places, scorer.of_rows(vectors[places]), strict=True):
+            row = some[place]
             if query.min_score is not None and score < query.min_score:
                 continue
             if query.half_life is not None:
@@ -46,11 +47,11 @@ def rank(rows: Iterable[Row], query: Query, metric: str) -> list[Hit]:
     return [Hit(codec.decode(row), score) for score, row in best]
 
 
-def _contenders(vectors: Vector, query: Query, metric: str) -> Sequence[int]:
+def _contenders(vectors: Vector, query: Query, metric: str) -> list[int]:
     """The places of all but the vectors that `query.count` others surely beat."""
     # With decay any row may win. Few rows are scored sooner than they are sorted out.
     if query.half_life is not None or len(vectors) <= query.count + 8:
-        return range(len(vectors))
+        return list(range(len(vectors)))
     rough, error = _rough_scores(vectors, query.vector, metric)
     floor = np.partition(rough - error, -query.count)[-query.count]
     places: list[int] = np.flatnonzero(rough + error >= floor).tolist()

@@ -2,7 +2,8 @@
 
 import argparse
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -18,25 +19,32 @@ Figure = tuple[str, float, Callable[[], tuple[Seconds | None, str]]]
 
 
 def _on(
-    engine: str, measure: Callable[[Server], Seconds], needs_server: bool = False
+    urls: Mapping[str, str],
+    engine: str,
+    measure: Callable[[Server], Seconds],
+    needs_server: bool = False,
 ) -> tuple[Seconds | None, str]:
-    with serve(find_engine(engine), Wish()) as server:
-        if needs_server and server.product in ("Milvus Lite", "Qdrant local mode"):
-            return None, f"{server.product} is not the server"
+    with serve(find_engine(engine), Wish(url=urls.get(engine))) as server:
+        with closing(server.connect()) as connection:
+            if needs_server and connection.tuning.reimplementation:
+                return None, f"{server.product} is not the server"
         return measure(server), f"{server.product} {server.version}, {server.runtime}"
 
 
-def _figures(peer: Path) -> Iterator[Figure]:
-    quick_tier = partial(_commands.quick_tier, peer_python=peer)
+def _figures(peer: Path, urls: Mapping[str, str]) -> Iterator[Figure]:
+    on, quick_tier = partial(_on, urls), partial(_commands.quick_tier, peer_python=peer)
     for engine, target in ("pgvector", 1.5), ("chroma", 1.5), ("memory", 1.0):
-        yield f"quick_tier_{engine}", target, partial(_on, engine, quick_tier)
+        yield f"quick_tier_{engine}", target, partial(on, engine, quick_tier)
     yield "four_engines_in_parallel", 0.65, lambda: (_commands.parallel(), "")
     for engine in DEFAULT_ENGINES:
         target = 3.0 if engine == "chroma" else 1.5
-        yield f"search_{engine}", target, partial(_on, engine, _calls.search)
-        yield f"insert_{engine}", 1.25, partial(_on, engine, _calls.insert)
-        yield f"walk_{engine}", 12.0, partial(_on, engine, _calls.walk, True)
-        yield f"crowd_{engine}", 2.0, partial(_on, engine, _calls.crowd, True)
+        yield f"search_{engine}", target, partial(on, engine, _calls.search)
+        yield f"insert_{engine}", 1.25, partial(on, engine, _calls.insert)
+        if engine in ("milvus", "qdrant"):
+            insert = partial(_calls.insert, copy=True)
+            yield f"insert_{engine}_beside_a_copy", 1.25, partial(on, engine, insert)
+        yield f"walk_{engine}", 12.0, partial(on, engine, _calls.walk, True)
+        yield f"crowd_{engine}", 2.0, partial(on, engine, _calls.crowd, True)
     yield "reference_top_10", 1.5, lambda: (_calls.reference(), "")
     yield "help", 1.0, lambda: (_commands.start_up(), "")
 
@@ -46,10 +54,13 @@ def main() -> None:
     parser.add_argument("words", nargs="*")
     parser.add_argument("--peer", type=Path, required=True, help="a Python with langchain-tests")
     parser.add_argument("--out", type=Path, default=Path("bench.json"))
+    parser.add_argument("--url", nargs=2, action="append", default=[], metavar=("ENGINE", "URL"))
     asked = parser.parse_args()
+    if dict(asked.url).keys() - set(DEFAULT_ENGINES):
+        parser.error(f"--url takes one of {', '.join(DEFAULT_ENGINES)}, and then its URL")
     chosen = [
         figure
-        for figure in _figures(asked.peer.absolute())
+        for figure in _figures(asked.peer.absolute(), dict(asked.url))
         if any(word in figure[0] for word in asked.words or [""])
     ]
     if not chosen:
@@ -58,14 +69,14 @@ def main() -> None:
     for name, target, measure in chosen:
         seconds, on = measure()
         if seconds is None:
-            print(f"{name:<25} NOT RUN: {on}", flush=True)
+            print(f"{name:<27} NOT RUN: {on}", flush=True)
             continue
         ratio = round(seconds.ours / seconds.beside, 2)
         rows.append({"name": name, "ratio": ratio, "target": target, **vars(seconds), "on": on})
         asked.out.write_text(json.dumps(rows, indent=1) + "\n")
         verdict = "met" if ratio <= target else "MISSED"
         times = f"{seconds.ours:.4g} s beside {seconds.beside:.4g} s"
-        print(f"{name:<25} {ratio:>6}x  target {target}x  {verdict:<6}  {times}  {on}", flush=True)
+        print(f"{name:<27} {ratio:>6}x  target {target}x  {verdict:<6}  {times}  {on}", flush=True)
 
 
 main()

@@ -75,7 +75,7 @@ def _milvus(server: Server, name: str) -> Iterator[Bare]:
     assert server.address is not None
     schema, index = MilvusClient.create_schema(), MilvusClient.prepare_index_params()
     for field in "id", "user", "text":
-        schema.add_field(field, DataType.VARCHAR, max_length=1024, is_primary=field == "id")
+        schema.add_field(field, DataType.VARCHAR, max_length=4096, is_primary=field == "id")
     schema.add_field("at", DataType.DOUBLE)
     schema.add_field("v", DataType.FLOAT_VECTOR, dim=DIM)
     index.add_index("v", index_type="FLAT", metric_type="COSINE")
@@ -112,6 +112,10 @@ def _qdrant(server: Server, name: str) -> Iterator[Bare]:
         client.create_collection(name, cosine)
         if server.address is not None:
             client.create_payload_index(name, "user", models.PayloadSchemaType.KEYWORD)
+        else:  # as on our side, where a throwaway collection is not synced
+            local: Any = client._client
+            database = local.collections[name].storage.storage
+            database.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
         try:
             yield Bare(load, search)
         finally:

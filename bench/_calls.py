@@ -1,7 +1,9 @@
 """Benchmarks of single calls. Texts are embedded beforehand, so neither side pays for that."""
 
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import cycle
@@ -83,8 +85,13 @@ def search(server: Server) -> Seconds:
         )
 
 
-def insert(server: Server) -> Seconds:
+def insert(server: Server, copy: bool = False) -> Seconds:
+    """With `copy`, the client's rows too carry an exact copy of the vector, in their text."""
     rows = _Rows(["ann"] * 10_000)
+    plain = [
+        replace(memory, content=b64encode(vector).decode() + memory.content) if copy else memory
+        for memory, vector in zip(rows.memories, map(bytes, rows.vectors), strict=True)
+    ]
 
     def ours() -> float:
         with _store(server, rows, filled=False) as store:
@@ -92,7 +99,7 @@ def insert(server: Server) -> Seconds:
 
     def theirs() -> float:
         with bare_client(server) as bare:
-            return timed(lambda: bare.load(rows.memories, rows.vectors))
+            return timed(lambda: bare.load(plain, rows.vectors))
 
     return in_turns(ours, theirs, rounds=3)
 

@@ -293,7 +293,9 @@ def test_a_signal_leaves_nothing(runner, number):
     runner.env["TMPDIR"] = str(scratch)
     arguments = ["--engine", "chroma", "--runtime", "embedded", "--examples", 100_000]
     process = runner.start(*arguments, command="fuzz")
-    wait_until(lambda: len(list(scratch.glob("recallcheck-*"))) > 1)  # an example has begun
+    # An example has begun once Chroma has made a folder for a collection's vectors.
+    wait_until(lambda: any(path.is_dir() for path in runner.home.glob("runs/*/data/*")))
+    assert list(scratch.glob("recallcheck-*"))
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(number)
     assert runner.finish(process).status == 128 + number

@@ -163,6 +163,23 @@ class ForgetStops(Capped):
         super().delete_rows(user, ids[: self.cap])
 
 
+@mutant(first="just_those_named")
+class ForgetTakesARange(CorrectStore):
+    """`BETWEEN` the least and the greatest id, or from the only one on."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        later = [row.id for row in self.rows(user) if ids and row.id >= min(ids)]
+        super().delete_rows(user, [one for one in later if len(ids) == 1 or one <= max(ids)])
+
+
+@mutant(first="just_those_named")
+class ForgetTakesOneId(CorrectStore):
+    """`id = ?`, with the first of the list."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        super().delete_rows(user, ids[:1])
+
+
 @mutant(first="name_no_id")
 class ForgettingNothingForgetsAll(CorrectStore):
     """An empty list of ids leaves only the condition on the user."""

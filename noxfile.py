@@ -1,5 +1,6 @@
 """Everything that can be run here. `nox -l` lists it."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -24,8 +25,23 @@ _RESULTS = Path("recallcheck-results")
 
 
 def _install(session: nox.Session, *groups: str, extras: str = "[all]") -> None:
+    _stamp(session).unlink(missing_ok=True)
     tools = nox.project.dependency_groups(_PROJECT, *groups)
     session.install("--constraint", "constraints.txt", "--editable", f".{extras}", *tools)
+
+
+def _stamp(session: nox.Session) -> Path:
+    return Path(session.bin).parent / "recallcheck-installed"
+
+
+def _install_if_changed(session: nox.Session) -> None:
+    """pip takes seconds to find that it has nothing to do."""
+    inputs = [Path(name).read_text() for name in ("pyproject.toml", "constraints.txt")]
+    digest = hashlib.sha256(json.dumps([str(Path.cwd()), *inputs]).encode()).hexdigest()
+    if not _stamp(session).exists() or _stamp(session).read_text() != digest:
+        _install(session)
+        if session.run_install("python", "-c", "", log=False):  # None under --no-install
+            _stamp(session).write_text(digest)
 
 
 def _recallcheck(session: nox.Session, *arguments: str | Path) -> None:
@@ -45,7 +61,7 @@ def _recallcheck(session: nox.Session, *arguments: str | Path) -> None:
 @nox.session
 def integration(session: nox.Session) -> None:
     """Run the contract on the engines. Arguments after -- go to `recallcheck run`."""
-    _install(session)
+    _install_if_changed(session)
     _recallcheck(session, "run", *session.posargs)
 
 

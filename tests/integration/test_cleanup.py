@@ -76,6 +76,25 @@ def test_workers_clean_up_when_only_the_command_is_killed(runner):
     wait_until(lambda: not any(map(alive, family)))
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("embedded_server", ["chroma"], indirect=True)
+def test_workers_that_share_a_server_stop_early_and_drop_their_collections(
+    runner, embedded_server, number
+):
+    process = runner.start("--engine", "chroma", "--url", embedded_server.address.url)
+    wait_until(lambda: any(ledger.get("collections") for ledger in runner.ledgers()))
+    workers = psutil.Process(process.pid).children()
+    os.killpg(process.pid, number)
+    wait_until(lambda: not any(map(alive, workers)))
+    with closing(embedded_server.connect()) as connection:
+        assert connection._client.count_collections() == 0
+    if number != signal.SIGKILL:
+        run = runner.finish(process)
+        assert run.status == 128 + number
+        assert "error" in run.outcomes().values()
+        assert not runner.leftovers()
+
+
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_the_next_run_removes_what_sigkill_left_and_spares_a_live_one(runner, runtime, monkeypatch):
     monkeypatch.setenv("RECALLCHECK_HOME", str(runner.home))

@@ -7,19 +7,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from recallcheck.cli._fork import Fork, may_fork
 from recallcheck.cli._plan import Plan
+from recallcheck.cli._worker import EVENTS_FILE, PARENT_VARIABLE, PLAN_VARIABLE, work
 from recallcheck.model._errors import EngineUnavailable, InvalidInput
 from recallcheck.runtime._process import identity
 from recallcheck.runtime._registry import find_engine
 from recallcheck.runtime._standing import reusable
 
-PLAN_VARIABLE = "RECALLCHECK_WORKER_PLAN"  # not an argument, which anyone on the machine can read
-PARENT_VARIABLE = "RECALLCHECK_WORKER_PARENT"
-EVENTS_FILE = "events.jsonl"
 _SPLIT = 2
 
 
@@ -37,6 +37,11 @@ class Worker:
             PARENT_VARIABLE: json.dumps(identity(os.getpid())),
             "no_proxy": ",".join(filter(None, [proxy_exceptions, "127.0.0.1", "localhost"])),
         }
+        self.process: subprocess.Popen[bytes] | Fork
+        # Beside an engine's start, or a user's store, a second of imports does not count.
+        if plan.split and may_fork():
+            self.process = Fork(partial(work, folder), variables, folder / "output.log")
+            return
         with ExitStack() as stack:
             options: dict[str, Any] = {}
             if not plan.pytest_arguments:

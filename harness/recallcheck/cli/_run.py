@@ -43,7 +43,8 @@ def run_plan(plan: Plan, require: Sequence[str], out: Path, baselines: BaselineO
         dict.fromkeys(str(plan.store) if v == "custom" else e for e, v in plan.targets)
     )
     console.print(f"Checking {names} (tier {plan.tier}, seed {plan.seed})")
-    with _signals_noted(plan) as signals, tracker.progress:
+    with _signals_noted(plan) as signals, ExitStack() as stack:
+        stack.callback(tracker.progress.stop)
         try:
             with holding(Lease.temporary()) as lease:
                 _supervise(plan, lease.directory, tracker, signals)
@@ -100,6 +101,7 @@ def _supervise(plan: Plan, folder: Path, tracker: Tracker, signals: list[int]) -
     try:
         for number, share in enumerate(shares(plan)):
             workers.append(Worker(share, folder / f"worker-{number}"))
+        tracker.progress.start()  # only now, since its thread would rule out a fork
         while not signals and any(worker.process.poll() is None for worker in workers):
             _relay(workers, tracker)
             time.sleep(0.05)
@@ -108,7 +110,7 @@ def _supervise(plan: Plan, folder: Path, tracker: Tracker, signals: list[int]) -
         sweep()  # what a worker that was killed could not remove
     _relay(workers, tracker)
     for worker in workers:
-        status, output = worker.process.returncode, redact(worker.last_output())
+        status, output = worker.process.poll(), redact(worker.last_output())
         if status == pytest.ExitCode.USAGE_ERROR:
             complaint = output.partition("ERROR: ")[2] or "see its message above"
             raise InvalidInput(f"pytest refused the arguments: {complaint}")

@@ -13,11 +13,14 @@ from types import FrameType
 
 import pytest
 
-from recallcheck.cli._crew import EVENTS_FILE, PARENT_VARIABLE, PLAN_VARIABLE
 from recallcheck.cli._plan import Plan
 from recallcheck.cli._session import Session
 from recallcheck.runtime._process import find_process
 from recallcheck.runtime._signals import STOP_SIGNALS
+
+PLAN_VARIABLE = "RECALLCHECK_WORKER_PLAN"  # not an argument, which anyone on the machine can read
+PARENT_VARIABLE = "RECALLCHECK_WORKER_PARENT"
+EVENTS_FILE = "events.jsonl"
 
 
 def _interrupt_once(number: int, frame: FrameType | None) -> None:
@@ -68,8 +71,12 @@ def _work(folder: Path) -> int:
             return pytest.main(_pytest_arguments(plan, folder), plugins=[session])
 
 
-if __name__ == "__main__":
+def work(folder: Path) -> int:
     try:
-        sys.exit(_work(Path(sys.argv[1])))
+        return _work(folder)
     except KeyboardInterrupt:
-        sys.exit(pytest.ExitCode.INTERRUPTED)
+        return pytest.ExitCode.INTERRUPTED
+
+
+if __name__ == "__main__":
+    sys.exit(work(Path(sys.argv[1])))

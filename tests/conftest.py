@@ -13,7 +13,7 @@ from recallcheck.runtime._docker import daemon, why_absent
 from recallcheck.runtime._registry import find_engine
 from recallcheck.runtime._serve import serve
 from recallcheck_adapters._images import IMAGES
-from running import Runner
+from running import RELEASES, Runner
 
 
 def _has_images():
@@ -25,6 +25,11 @@ def _has_images():
         return False
 
 
+def _has_history():
+    show = ["git", "-C", Path(__file__).parent, "show", "--quiet", *RELEASES]
+    return shutil.which("git") and subprocess.run(show, capture_output=True).returncode == 0
+
+
 @cache
 def _left_out():
     """Markers whose tests cannot run here. RECALLCHECK_TESTS_REQUIRE names those that must."""
@@ -32,6 +37,7 @@ def _left_out():
     needs = {
         "docker": (_has_images(), "Docker and `nox -s images`"),
         "browser": (shutil.which("chromium"), "chromium"),
+        "history": (_has_history(), "a clone with its whole history"),
     }
     return {mark: what for mark, (met, what) in needs.items() if not met and mark not in required}
 

@@ -11,6 +11,7 @@ import psutil
 
 ENGINES = ["pgvector", "milvus", "qdrant", "chroma"]
 SERVERS = ["pgvector", "milvus", "chroma"]  # Qdrant's embedded runtime is no server
+RELEASES = ["ec25153a939f"]  # as in docs/formats.md
 
 
 @dataclass

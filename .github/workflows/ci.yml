@@ -37,6 +37,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # the tests open what released commits stored
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

@@ -1,5 +1,6 @@
 """The `recallcheck` command. It imports the rest only once the arguments are read."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from enum import StrEnum
@@ -79,11 +80,14 @@ def run(
     ] = False,
 ) -> None:
     """Start the engines, run the contract on them and report where they drift."""
+    gc.disable()  # imports make no garbage, and each collection would walk them all
     from recallcheck.cli._baselining import BaselineOptions
     from recallcheck.cli._plan import Plan, choose_targets
     from recallcheck.cli._run import run_plan
     from recallcheck.runtime._choice import Wish
 
+    gc.freeze()
+    gc.enable()
     wish = Wish(runtime.value, url, image, pull.value if pull else None)
     plan = Plan(
         targets=choose_targets(engine or [], view.value, store, on, wish),

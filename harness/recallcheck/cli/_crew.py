@@ -20,8 +20,6 @@ from recallcheck.runtime._process import identity
 from recallcheck.runtime._registry import find_engine
 from recallcheck.runtime._standing import reusable
 
-_SPLIT = 2
-
 
 class Worker:
     """With arguments for pytest it shares our terminal. Otherwise its output goes to a file."""
@@ -74,8 +72,8 @@ def shares(plan: Plan) -> list[Plan]:
         return [plan]
     by_engine = groupby(plan.targets, key=lambda target: target[0])
     plans = [replace(plan, targets=list(targets)) for _, targets in by_engine]
-    if len(plans) == 1 and _may_split(plan) and _cores() >= _SPLIT:
-        return [replace(plan, split=True)] * _SPLIT
+    if len(plans) == 1 and _may_split(plan) and _cores() > 1:
+        return [replace(plan, split=True, backwards=backwards) for backwards in (False, True)]
     return plans
 
 

@@ -24,6 +24,7 @@ class Plan:
     pytest_arguments: list[str]
     store: str | None = None
     split: bool = False  # another worker has the same plan, and each takes the next free check
+    backwards: bool = False  # it starts from the last, so that both end among the short ones
 
     @property
     def engines(self) -> list[str]:

@@ -17,6 +17,7 @@ from recallcheck.contract._checks import all_checks
 from recallcheck.model import _validation as valid
 from recallcheck.model._errors import EngineUnavailable, InvalidInput
 from recallcheck.report._files import FILES, PAGE, RESULTS, write_reports
+from recallcheck.report._html import templates
 from recallcheck.report._results import Results
 from recallcheck.report._terminal import new_console, print_report, printable
 from recallcheck.runtime._address import redact
@@ -102,6 +103,7 @@ def _supervise(plan: Plan, folder: Path, tracker: Tracker, signals: list[int]) -
         for number, share in enumerate(shares(plan)):
             workers.append(Worker(share, folder / f"worker-{number}"))
         tracker.progress.start()  # only now, since its thread would rule out a fork
+        templates()
         while not signals and any(worker.process.poll() is None for worker in workers):
             _relay(workers, tracker)
             time.sleep(0.05)

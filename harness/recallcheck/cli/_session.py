@@ -123,6 +123,8 @@ class Session:
         items.sort(key=lambda item: targets.index(_key(item)))
         checks = [[*_key(item), _check(item).id] for item in items]
         self._emit("planned", checks=checks, deselected=in_tier - len(items))
+        if self.plan.backwards:
+            items.reverse()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -12,7 +13,9 @@ from recallcheck.report._severity import BROKEN_OUTCOMES, harm_of
 from recallcheck.report._terminal import printable
 
 
-def render_page(overview: Overview) -> str:
+@cache
+def templates() -> Environment:
+    """Compiling takes longer than rendering, so a run calls this while it waits."""
     environment = Environment(
         loader=PackageLoader("recallcheck.report", "templates"),
         autoescape=True,
@@ -30,8 +33,14 @@ def render_page(overview: Overview) -> str:
         evidence=_overview.evidence,
         pictures=_pictures,
     )
+    for name in "page.html", "page.css", "matrix.html", "pictures.html":
+        environment.get_template(name)
+    return environment
+
+
+def render_page(overview: Overview) -> str:
     # Escaping leaves control characters, direction overrides and lone surrogates as they are.
-    page = environment.get_template("page.html").render(overview=overview)
+    page = templates().get_template("page.html").render(overview=overview)
     return "".join(
         f"{line if line.isprintable() else printable(line)}\n" for line in page.split("\n")
     )

@@ -28,10 +28,12 @@ def engine_names() -> list[str]:
 
 
 def find_engine(name: str) -> Engine:
-    names = [*sorted(_registered()), *_FAKES]
-    if name not in names:
+    if name in _FAKES:
+        return _FAKES[name]
+    if name not in _registered():
+        names = [*sorted(_registered()), *_FAKES]
         raise InvalidInput(f"unknown engine {name!r}; choose from {', '.join(names)}")
-    engine: Engine = _FAKES[name] if name in _FAKES else _registered()[name].load()
+    engine: Engine = _registered()[name].load()
     return engine
 
 

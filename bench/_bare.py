@@ -106,7 +106,11 @@ def _qdrant(server: Server, name: str) -> Iterator[Bare]:
     if server.address is None:
         client = QdrantClient(path=str(server.lease.directory / name))
     else:
-        client = QdrantClient(server.address.origin, timeout=600, check_compatibility=False)
+        # As on our side, a server on this machine is not asked to compress its replies.
+        plain = {"Accept-Encoding": "identity"} if server.address.is_loopback else {}
+        client = QdrantClient(
+            server.address.origin, timeout=600, check_compatibility=False, metadata=plain
+        )
     with closing(client):
         cosine = models.VectorParams(size=DIM, distance=models.Distance.COSINE)
         client.create_collection(name, cosine)

@@ -33,6 +33,8 @@ class ServerLink:
                 timeout=math.ceil(timeout),
                 check_compatibility=False,
                 trust_env=not address.is_loopback,
+                # On one machine, compressing a reply takes longer than sending it.
+                metadata={"Accept-Encoding": "identity"} if address.is_loopback else {},
             )
 
     @contextmanager

@@ -46,14 +46,16 @@ def exact_sums(terms: NDArray[np.float64]) -> list[float]:
     Adding a large power of two and taking it away again leaves a term's leading bits, all on one
     grid, and those add up without rounding in any order. What is left gets another round.
     """
-    if terms.size < _FEW_TERMS or not np.isfinite(terms).all():
+    if terms.size < _FEW_TERMS or not math.isfinite(largest := np.abs(terms).max()):
         return list(map(math.fsum, terms.tolist()))
     room, parts = terms.shape[1].bit_length() + 1, [np.zeros(len(terms))]
-    while (largest := np.abs(terms).max(axis=1, keepdims=True)).any():
-        large = np.ldexp(1.0, np.frexp(largest)[1] + room)
-        leading = (large + terms) - large
+    large = math.ldexp(1.0, math.frexp(largest)[1] + room)
+    while terms.any():
+        leading = terms + large
+        leading -= large
         parts.append(leading.sum(axis=1))
         terms = terms - leading
+        large = math.ldexp(large, room - 53)  # what is left is half a step of the grid at most
     return list(map(math.fsum, np.array(parts).T.tolist()))
 
 

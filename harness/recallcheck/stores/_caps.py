@@ -35,12 +35,14 @@ def write_batches(points: Sequence[Point], max_rows: int) -> Iterator[Sequence[P
         yield points[start:]
 
 
-def upsert_distinct(driver: Driver, points: Sequence[Point]) -> None:
-    """No two have one key, so the engine can store some while the client sends others."""
-    if not driver.abilities.parallel_writes or len(points) <= _ROWS_A_TURN:
-        driver.upsert(points)
+def upsert_distinct(
+    driver: Driver, items: Sequence[_T], encode: Callable[[Sequence[_T]], Sequence[Point]]
+) -> None:
+    """No two have one key, so the engine can store some while the client encodes others."""
+    if not driver.abilities.parallel_writes or len(items) <= _ROWS_A_TURN:
+        driver.upsert(encode(items))
         return
-    pending = deque(chunks(points, _ROWS_A_TURN))
+    pending = deque(chunks(items, _ROWS_A_TURN))
 
     def send() -> None:
         try:
@@ -49,7 +51,7 @@ def upsert_distinct(driver: Driver, points: Sequence[Point]) -> None:
                     some = pending.popleft()
                 except IndexError:
                     return
-                driver.upsert(some)
+                driver.upsert(encode(some))
         finally:
             pending.clear()  # after an error or Ctrl-C the other thread stops too
 

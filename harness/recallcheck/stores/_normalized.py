@@ -1,6 +1,6 @@
 """The normalized view: the whole protocol, exact, on any driver."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from recallcheck.model import _limits as limits
@@ -12,7 +12,7 @@ from recallcheck.model._values import Entry, Hit, Memory, Page
 from recallcheck.stores import _codec as codec
 from recallcheck.stores._caps import chunks, upsert_distinct
 from recallcheck.stores._cursors import read_cursor, write_cursor
-from recallcheck.stores._driver import Driver, Position
+from recallcheck.stores._driver import Driver, Point, Position
 from recallcheck.stores._facts import FactTable
 from recallcheck.stores._ranking import Query
 from recallcheck.stores._scan import Scanner
@@ -43,9 +43,14 @@ class NormalizedStore:
             raise InvalidInput(f"the embedder gave {len(vectors)} vectors for {len(batch)} texts")
         field = "the vector of memories[{}].content"
         checked = valid.vectors(vectors, self._driver.collection.dim, field)
-        points = {p.row[:2]: p for p in codec.encode(batch, places, checked, self._driver)}
+        last = {place[:2]: index for index, place in enumerate(places)}
+
+        def encode(some: Sequence[int]) -> list[Point]:
+            chosen, their_places = [batch[i] for i in some], [places[i] for i in some]
+            return codec.encode(chosen, their_places, checked.take(some, axis=0), self._driver)
+
         # One order for all writers, so that overlapping batches cannot deadlock.
-        upsert_distinct(self._driver, [points[key] for key in sorted(points)])
+        upsert_distinct(self._driver, [last[key] for key in sorted(last)], encode)
 
     def recall_page(
         self, user_id: str, page: int, page_size: int, sort_order: SortOrder = "desc"

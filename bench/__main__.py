@@ -40,9 +40,8 @@ def _figures(peer: Path, urls: Mapping[str, str]) -> Iterator[Figure]:
         target = 3.0 if engine == "chroma" else 1.5
         yield f"search_{engine}", target, partial(on, engine, _calls.search)
         yield f"insert_{engine}", 1.25, partial(on, engine, _calls.insert)
-        if engine in ("milvus", "qdrant"):
-            insert = partial(_calls.insert, copy=True)
-            yield f"insert_{engine}_beside_a_copy", 1.25, partial(on, engine, insert)
+        insert = partial(_calls.insert, exact_rows=True)
+        yield f"insert_{engine}_exact_rows", 1.25, partial(on, engine, insert)
         yield f"walk_{engine}", 12.0, partial(on, engine, _calls.walk, True)
         yield f"crowd_{engine}", 2.0, partial(on, engine, _calls.crowd, True)
     yield "reference_top_10", 1.5, lambda: (_calls.reference(), "")

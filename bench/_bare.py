@@ -1,12 +1,18 @@
 """Each engine's own client on a plain collection: an id, a user, a text, a time and a vector."""
 
+import json
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from recallcheck import Memory
 from recallcheck.model._protocol import Vector
+from recallcheck.model._time import to_micros
 from recallcheck.runtime._server import Server
 from recallcheck.stores._caps import chunks
 from recallcheck.stores._labels import temporary_name
@@ -17,11 +23,18 @@ DIM = 384
 @dataclass(frozen=True)
 class Bare:
     load: Callable[[Sequence[Memory], Vector], object]  # by the client's bulk path
-    search: Callable[[str, Vector], list[str]]  # the texts of a user's top 10, exact if it can be
+    # The texts of a user's top 10, exact if it can be.
+    search: Callable[[str, Vector], list[str]] | None = None
 
 
-def bare_client(server: Server) -> AbstractContextManager[Bare]:
-    clients = {"pgvector": _pgvector, "milvus": _milvus, "qdrant": _qdrant, "chroma": _chroma}
+def bare_client(server: Server, exact_rows: bool = False) -> AbstractContextManager[Bare]:
+    """With `exact_rows` it writes where the normalized view does, and is only for loading."""
+    clients: dict[str, Callable[[Server, str], AbstractContextManager[Bare]]] = {
+        "pgvector": _pgvector_on_our_table if exact_rows else _pgvector,
+        "milvus": _milvus,
+        "qdrant": _qdrant,
+        "chroma": partial(_chroma, column="uris" if exact_rows else "documents"),
+    }
     return clients[server.engine.name](server, temporary_name())
 
 
@@ -56,6 +69,30 @@ def _pgvector(server: Server, name: str) -> Iterator[Bare]:
             yield Bare(load, search)
         finally:
             db.execute(f"DROP TABLE {name}")
+
+
+@contextmanager
+def _pgvector_on_our_table(server: Server, _: str) -> Iterator[Bare]:
+    import psycopg
+    from pgvector.psycopg import register_vector
+
+    def load(memories: Sequence[Memory], vectors: Vector) -> None:
+        lengths = np.linalg.norm(vectors, axis=1).tolist()
+        with db.cursor().copy(f"COPY {ours.collection.name} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(["bytea", "bytea", "int8", *["text"] * 3, "jsonb", "float8", "vector"])
+            for m, length, vector in zip(memories, lengths, vectors, strict=True):
+                place = m.user_id.encode(), m.memory_id.encode(), to_micros(m.created_at, "")
+                body = json.dumps({"content": m.content, "metadata": m.metadata})
+                copy.write_row([*place, body, "null", secrets.token_hex(8), {}, length, vector])
+
+    assert server.address is not None
+    with (
+        closing(server.connect()) as connection,
+        server.temporary_collection(connection, DIM, "cosine", "normalized") as ours,
+        psycopg.connect(server.address.url, autocommit=True) as db,
+    ):
+        register_vector(db)
+        yield Bare(load)
 
 
 @contextmanager
@@ -127,7 +164,7 @@ def _qdrant(server: Server, name: str) -> Iterator[Bare]:
 
 
 @contextmanager
-def _chroma(server: Server, name: str) -> Iterator[Bare]:
+def _chroma(server: Server, name: str, column: str) -> Iterator[Bare]:
     import chromadb
     from chromadb.config import Settings
 
@@ -138,7 +175,7 @@ def _chroma(server: Server, name: str) -> Iterator[Bare]:
                 [m.memory_id for m in some],
                 vectors[places[0] : places[-1] + 1],
                 [{"user": m.user_id, "at": m.created_at.timestamp()} for m in some],
-                [m.content for m in some],
+                **{column: [m.content for m in some]},
             )
 
     def search(user: str, vector: Vector) -> list[str]:

@@ -77,17 +77,20 @@ def search(server: Server) -> Seconds:
         bare.load(rows.memories, rows.vectors)
         first = rows.memories[7].content
         assert store.search("ann", first)[0].memory.content == first
-        assert len(bare.search("ann", rows.embed(first))) == 10
+        bare_search = bare.search
+        assert bare_search is not None
+        assert len(bare_search("ann", rows.embed(first))) == 10
         return in_turns(
             lambda: timed(partial(store.search, "ann", next(ours), 10)),
-            lambda: timed(partial(bare.search, "ann", next(theirs))),
+            lambda: timed(partial(bare_search, "ann", next(theirs))),
             rounds=100,
         )
 
 
-def insert(server: Server, copy: bool = False) -> Seconds:
-    """With `copy`, the client's rows too carry an exact copy of the vector, in their text."""
+def insert(server: Server, exact_rows: bool = False) -> Seconds:
+    """With `exact_rows` the client fills our table on Postgres, and elsewhere adds our copy."""
     rows = _Rows(["ann"] * 10_000)
+    copy = exact_rows and server.engine.name != "pgvector"
     plain = [
         replace(memory, content=b64encode(vector).decode() + memory.content) if copy else memory
         for memory, vector in zip(rows.memories, map(bytes, rows.vectors), strict=True)
@@ -98,10 +101,10 @@ def insert(server: Server, copy: bool = False) -> Seconds:
             return timed(lambda: store.insert_batch(rows.memories))
 
     def theirs() -> float:
-        with bare_client(server) as bare:
+        with bare_client(server, exact_rows) as bare:
             return timed(lambda: bare.load(plain, rows.vectors))
 
-    return in_turns(ours, theirs, rounds=3)
+    return in_turns(ours, theirs, rounds=11 if server.engine.name == "pgvector" else 3)
 
 
 def _walk(store: MemoryStore, expected: int) -> int:

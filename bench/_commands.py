@@ -33,7 +33,7 @@ def quick_tier(server: Server, peer_python: Path) -> Seconds:
     return in_turns(
         lambda: _seconds(_BIN / "recallcheck", "run", *where),
         lambda: _seconds(peer_python, *peer, PEER_ENGINE=engine, PEER_URL=url),
-        rounds=3,
+        rounds=3 if engine == "chroma" else 7,
     )
 
 

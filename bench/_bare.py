@@ -1,14 +1,10 @@
 """Each engine's own client on a plain collection: an id, a user, a text, a time and a vector."""
 
-import json
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from recallcheck import Memory
 from recallcheck.model._protocol import Vector
@@ -77,13 +73,14 @@ def _pgvector_on_our_table(server: Server, _: str) -> Iterator[Bare]:
     from pgvector.psycopg import register_vector
 
     def load(memories: Sequence[Memory], vectors: Vector) -> None:
-        lengths = np.linalg.norm(vectors, axis=1).tolist()
         with db.cursor().copy(f"COPY {ours.collection.name} FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(["bytea", "bytea", "int8", *["text"] * 3, "jsonb", "float8", "vector"])
-            for m, length, vector in zip(memories, lengths, vectors, strict=True):
+            # Nothing is encoded here: the stamp, the fields and the length are constants.
+            copy.set_types(["bytea", "bytea", "int8", *["text"] * 3, "bytea", "float8", "vector"])
+            for m, vector in zip(memories, vectors, strict=True):
                 place = m.user_id.encode(), m.memory_id.encode(), to_micros(m.created_at, "")
-                body = json.dumps({"content": m.content, "metadata": m.metadata})
-                copy.write_row([*place, body, "null", secrets.token_hex(8), {}, length, vector])
+                copy.write_row(
+                    [*place, m.content, "null", "0123456789abcdef", b"\1{}", 1.0, vector]
+                )
 
     assert server.address is not None
     with (

@@ -1,6 +1,9 @@
 """`recallcheck run` as a user calls it: arguments, exit status, output and results."""
 
 import io
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import psutil
@@ -60,7 +63,32 @@ def test_a_killed_worker_is_no_pass_though_the_other_goes_on(runner):
 def test_only_a_running_engines_quick_tier_is_split(monkeypatch, engine, url, changes, workers):
     monkeypatch.setattr(_crew, "_cores", lambda: 2)
     plan = Plan([(engine, "normalized")], Wish(url=url), "quick", 0, None, [])
-    assert [one.split for one in _crew.shares(replace(plan, **changes))] == [workers > 1] * workers
+    shares = [(one.split, one.backwards) for one in _crew.shares(replace(plan, **changes))]
+    assert shares == ([(True, False), (True, True)] if workers > 1 else [(False, False)])
+
+
+@pytest.mark.parametrize(
+    ("flags", "first", "forks"),
+    [
+        (["-P"], "pass", 2),
+        ([], "pass", 0),
+        (["-P"], "signal.signal(signal.SIGCHLD, signal.SIG_IGN)", 0),
+        (["-P"], "threading.Thread(target=threading.Event().wait, daemon=True).start()", 0),
+    ],
+)
+def test_workers_are_forked_only_where_that_is_safe(runner, flags, first, forks):
+    code = (
+        f"import os, signal, threading; {first}\n"
+        "from recallcheck.cli import _app, _crew\n"
+        "_crew._cores = lambda: 2\n"
+        "os.register_at_fork(after_in_parent=lambda: print('<fork>'))\n"
+        "_app.main(['run', '--engine', 'memory'])"
+    )
+    env = os.environ | runner.env | {"TTY_COMPATIBLE": "1"}  # so that the progress bar has a thread
+    command = [sys.executable, *flags, "-c", code]
+    output = subprocess.check_output(command, cwd=runner.folder, env=env, text=True, timeout=120)
+    assert output.count("<fork>") == (forks if sys.platform == "linux" else 0)
+    assert output.count("Checking ") == 1
 
 
 def test_no_check_is_lost_or_without_a_rule():

@@ -43,6 +43,8 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: pip install -c constraints.txt nox
       - run: nox -s tests
+        env:
+          RECALLCHECK_TESTS_REQUIRE: history
       - run: nox -s integration -- --runtime embedded
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4

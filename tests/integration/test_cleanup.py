@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from recallcheck import Memory, open_store
+from recallcheck.contract._checks import all_checks
 from recallcheck.stores._driver import Collection
 from running import SERVERS, alive, wait_until
 
@@ -81,14 +82,18 @@ def test_workers_clean_up_when_only_the_command_is_killed(runner):
 def test_workers_that_share_a_server_stop_early_and_drop_their_collections(
     runner, embedded_server, number
 ):
+    before = collections(embedded_server)
     process = runner.start("--engine", "chroma", "--url", embedded_server.address.url)
     wait_until(lambda: any(ledger.get("collections") for ledger in runner.ledgers()))
     workers = psutil.Process(process.pid).children()
     os.killpg(process.pid, number)
     wait_until(lambda: not any(map(alive, workers)))
-    with closing(embedded_server.connect()) as connection:
-        assert connection._client.count_collections() == 0
-    if number != signal.SIGKILL:
+    assert collections(embedded_server) == before
+    if number == signal.SIGKILL:
+        events = "".join(path.read_text() for path in runner.home.glob("runs/*/*/events.jsonl"))
+        assert '"started"' in events
+        assert events.count('"event": "verdict"') < len(all_checks("quick"))
+    else:
         run = runner.finish(process)
         assert run.status == 128 + number
         assert "error" in run.outcomes().values()

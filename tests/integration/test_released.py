@@ -1,6 +1,5 @@
 """What each release stored opens whole today. The release is taken from the git history."""
 
-import json
 import os
 import subprocess
 import sys
@@ -48,6 +47,12 @@ with rc.open_store(
     if exact:
         answers += [store.recall_page("änn", 1, 50), store.get("änn", "city")]
         answers += [store.recall_after("änn", json.load(open("cursor.json")), 9).memories]
+    if step == "read":
+        store.insert_batch([memories[7]])
+        assert store.search("änn", memories[7].content)[0].memory == memories[7]
+    if exact and step == "read":
+        assert store.recall_page("änn", 1, 50, "asc") == memories
+        assert store.put("änn", "city", "Oslo", expected_version=2) == 3
 print(rc.__file__, *map(ascii, answers), sep="\\n")
 """
 
@@ -83,12 +88,10 @@ def test_results_and_a_baseline(runner, release):
     then = runner(*run, "--update-baseline")
     assert then.status == 0, then.output
     assert "drift" in then.outcomes("native").values()
-    assert json.loads(next((runner.folder / "known").rglob("*.json")).read_text())["checks"]
     del runner.env["PYTHONPATH"]
     merged = runner(runner.folder / "out0", command="report")
     for view in "native", "normalized":
         for check_id, check in then.checks(view).items():
             assert check.items() <= merged.checks(view)[check_id].items()
-    again = runner(*run)
+    again = runner(*run, "--strict-baseline")
     assert again.status == 0, again.output
-    assert any(target["baseline"] for target in again.results["targets"])

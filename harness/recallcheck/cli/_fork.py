@@ -12,8 +12,15 @@ from recallcheck.runtime._signals import STOP_SIGNALS
 
 
 def may_fork() -> bool:
-    """A lock that another thread holds would stay held in the copy. macOS's libraries have some."""
-    return sys.platform == "linux" and threading.active_count() == 1
+    return (
+        # A lock that another thread holds would stay held in the copy. macOS's libraries have some.
+        sys.platform == "linux"
+        and threading.active_count() == 1
+        # If children are reaped unasked, multiprocessing never sees one end.
+        and signal.getsignal(signal.SIGCHLD) != signal.SIG_IGN
+        # Under `python -m`, a user's chromadb.py would be taken for the client.
+        and (sys.flags.safe_path or Path(sys.path[0]).resolve() != Path.cwd())
+    )
 
 
 class Fork:

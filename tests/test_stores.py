@@ -2,6 +2,7 @@
 
 import json
 import threading
+from datetime import UTC, datetime, timedelta
 from random import Random
 
 import numpy as np
@@ -148,6 +149,36 @@ def test_a_delete_between_listing_and_fetch_does_not_end_a_walk():
 def two_handles():
     engine = Float32Engine(2)
     return engine, *(NormalizedStore(engine, DeterministicEmbedder(2), ManualClock()) for _ in "ab")
+
+
+class Windowed(Float32Engine):
+    whole_listings = 0
+
+    def listing(self, owner, longer_than=None):
+        self.whole_listings += 1
+        return super().listing(owner)
+
+    def listing_between(self, owner, first, last):
+        return [stub for stub in super().listing(owner) if first <= stub.micros <= last]
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_only_a_walks_first_step_lists_the_whole_timeline(order):
+    driver, start = Windowed(8), datetime(2025, 1, 1, tzinfo=UTC)
+    store = NormalizedStore(driver, DeterministicEmbedder(8), ManualClock())
+    times = [start + timedelta(seconds=number // 7) for number in range(30)]
+    times = [datetime.min.replace(tzinfo=UTC), *times, datetime.max.replace(tzinfo=UTC)]
+    memories = [
+        Memory(user_id="ann", memory_id=f"m{number:02}", content="x", created_at=moment)
+        for number, moment in enumerate(times)
+    ]
+    store.insert_batch(memories)
+    pages = [store.recall_after("ann", None, 3, order)]
+    while pages[-1].next_cursor:
+        pages.append(store.recall_after("ann", pages[-1].next_cursor, 3, order))
+    walked = [memory for page in pages for memory in page.memories]
+    assert walked == (memories if order == "asc" else memories[::-1])
+    assert driver.whole_listings == 1
 
 
 def test_a_swap_that_was_built_on_before_it_was_read_back_still_won():

@@ -7,7 +7,8 @@ from recallcheck.stores._caps import fetch_all
 from recallcheck.stores._driver import Driver, Position, Row, Stub
 from recallcheck.stores._kept import Kept, Snapshot, TellsChanges
 
-_WINDOWS = (3, 30)  # times the span of the page before
+_WINDOWS = (2, 30)  # times the span of the page before
+_FAR = 2**60  # microseconds, past the years 1 to 9999
 _KEPT_BYTES = 32 * 1024 * 1024
 _STUB_BYTES = 200
 
@@ -46,6 +47,9 @@ class Timeline:
                     rows = _first_rows(driver, owner, stubs[offset:], limit)
                     if len(rows) == limit:
                         return rows
+            if after is not None and revision is None:  # nothing is kept, so the rest will do
+                rest = _window(driver, owner, descending, after, _FAR)
+                return _first_rows(driver, owner, rest[offset:], limit)
             order = sorted(driver.listing(owner))
         if revision is not None:
             self._kept.put(owner, Snapshot(revision, order, _STUB_BYTES * len(order)))
@@ -62,10 +66,15 @@ def _nearby(
     if after is None or not after.span:
         return
     for factor in _WINDOWS:
-        edge = after.micros + (-factor if descending else factor) * min(after.span, 2**56)
-        first, last = sorted([after.micros, edge])
-        stubs = driver.listing_between(owner, first, last)
-        yield _beyond(sorted(s for s in stubs if first <= s.micros <= last), descending, after)
+        yield _window(driver, owner, descending, after, min(factor * after.span, _FAR))
+
+
+def _window(
+    driver: Driver, owner: bytes, descending: bool, after: Position, micros: int
+) -> list[Stub]:
+    first, last = sorted([after.micros, after.micros + (-micros if descending else micros)])
+    stubs = driver.listing_between(owner, first, last)
+    return _beyond(sorted(s for s in stubs if first <= s.micros <= last), descending, after)
 
 
 def _beyond(ascending: list[Stub], descending: bool, after: Position | None) -> list[Stub]:

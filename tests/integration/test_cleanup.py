@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import docker
 import psutil
@@ -86,14 +86,15 @@ def test_workers_that_share_a_server_stop_early_and_drop_their_collections(
     process = runner.start("--engine", "chroma", "--url", embedded_server.address.url)
     wait_until(lambda: any(ledger.get("collections") for ledger in runner.ledgers()))
     workers = psutil.Process(process.pid).children()
-    os.killpg(process.pid, number)
-    wait_until(lambda: not any(map(alive, workers)))
+    with ExitStack() as stack:  # open, since the run's folder may be removed
+        logs = [stack.enter_context(path.open()) for path in runner.home.glob("runs/*/*/*.jsonl")]
+        os.killpg(process.pid, number)
+        wait_until(lambda: not any(map(alive, workers)))
+        events = "".join(log.read() for log in logs)
+    assert '"started"' in events
+    assert events.count('"event": "verdict"') < len(all_checks("quick"))
     assert collections(embedded_server) == before
-    if number == signal.SIGKILL:
-        events = "".join(path.read_text() for path in runner.home.glob("runs/*/*/events.jsonl"))
-        assert '"started"' in events
-        assert events.count('"event": "verdict"') < len(all_checks("quick"))
-    else:
+    if number != signal.SIGKILL:
         run = runner.finish(process)
         assert run.status == 128 + number
         assert "error" in run.outcomes().values()

@@ -39,6 +39,11 @@ def test_the_example_has_no_false_alarm(project):
     assert list(run.outcomes().values()).count("passed") > 40
 
 
+def test_the_fuzzer_lets_the_example_merge_equal_texts(project):
+    run = project(*shlex.split(COMMAND), command="fuzz")
+    assert run.status == 0, run.output
+
+
 def test_the_pytest_examples_pass(project):
     [arguments] = re.findall(r"^pytest (.*)$", PAGE, re.M)
     run = project.pytest(*shlex.split(arguments), "-k", "test_mine or durability_writes")

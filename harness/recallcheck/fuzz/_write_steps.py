@@ -1,5 +1,6 @@
 """Steps that change memories, the handles or the time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import indent
 
@@ -17,28 +18,43 @@ class Insert(Step):
 
     def play(self, stage: Stage) -> None:
         scene = stage.scene
-        variables = [stage.declare(memory) for memory in self.memories]
+        memories = self.memories if scene.has("given_ids") else self._not_said_before(stage)
+        if self.memories and not memories:
+            return
+        variables = [stage.declare(memory) for memory in memories]
         batch = literal(variables)
         # A store that changed its arguments would change the script's expectations with them.
         given = f"deepcopy({batch})" if scene.target.view == "custom" else batch
         statement = f"{stage.method('insert_batch')}({given})"
         if variables and not scene.has("given_ids"):
             statement = f"{batch} = with_ids({batch}, {statement})"
-        if scene.exact or all(memory.content != NUL for memory in self.memories):
+        if scene.exact or all(memory.content != NUL for memory in memories):
             stage.write(statement)
-            written = scene.write(self.memories, "given")
+            written = scene.write(memories, "given")
         else:
-            written = self._write_or_be_refused(stage, statement)
-        for asked, memory, variable in zip(self.memories, written, variables, strict=False):
+            written = self._write_or_be_refused(stage, statement, memories)
+        for asked, memory, variable in zip(memories, written, variables, strict=False):
             stage.bind(memory, variable)
             stage.assigned[asked.memory_id] = memory
 
-    def _write_or_be_refused(self, stage: Stage, statement: str) -> list[Memory]:
+    def _not_said_before(self, stage: Stage) -> tuple[Memory, ...]:
+        """As in the contract, a store that assigns ids may take equal texts for one memory."""
+        reference, new = stage.scene.reference, dict[tuple[str, str], Memory]()
+        for memory in self.memories:
+            if memory.content not in (
+                m.content for m in reference.memories(memory.user_id).values()
+            ):
+                new.setdefault((memory.user_id, memory.content), memory)
+        return tuple(new.values())
+
+    def _write_or_be_refused(
+        self, stage: Stage, statement: str, memories: Sequence[Memory]
+    ) -> list[Memory]:
         """Either is right, so the script ends well if a mended store does the other."""
         stage.write("try:", indent(statement, "    "), "except Exception:")
         stage.write("    return  # a store may refuse NUL")
         try:
-            return stage.scene.write(self.memories, "given")
+            return stage.scene.write(memories, "given")
         except StoreRaised as raised:
             assert_is_refusal(stage.scene, raised, "")
             stage.lines[-1] = "    pass  # a store may refuse NUL, and then writes nothing"

@@ -1,4 +1,4 @@
-"""One pytest session in a process of its own. Run as `python -m THIS_MODULE FOLDER`."""
+"""One pytest session in a process of its own: a fork, or `python -m THIS_MODULE FOLDER`."""
 
 import gc
 import json

@@ -75,19 +75,19 @@ def expect_facts(scene: Scene, *users: str) -> None:
     The reads take turns at going first, since one may clear out what another would have shown.
     """
     reads = [read for read in ("keys", "load", "get") if scene.has(read)]
-    if (
-        scene.is_brief and "load" in reads and "get" in reads
-    ):  # ours differ only in what they return
+    if scene.is_brief and {"load", "get"} <= set(reads):  # ours differ only in what they return
         reads.remove("load" if len(scene.steps) % 4 else "get")
     first = scene.trial % len(reads)
     judged: list[Callable[[], None]] = []
     for user in users or scene.reference.fact_users() or [scene.user]:
+        keys = [*scene.reference.keys_ever_used(), "never-used"]
+        if scene.is_brief and scene.exact:  # `keys` shows any other
+            keys = scene.reference.keys_ever_used(by=user) or keys
         for read in reads[first:] + reads[:first]:
             if read == "keys":
                 judged.append(partial(expect_keys, scene, user))
                 continue
-            for key in [*scene.reference.keys_ever_used(), "never-used"]:
-                judged.append(partial(expect_fact, scene, read, user, key))
+            judged += [partial(expect_fact, scene, read, user, key) for key in keys]
     scene.each(judged, lambda judge: judge())
 
 

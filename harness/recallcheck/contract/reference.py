@@ -162,8 +162,8 @@ class Reference:
     def keys(self, user_id: str) -> list[str]:
         return sorted(key for user, key in self._facts if user == user_id and self.get(user, key))
 
-    def keys_ever_used(self) -> list[str]:
-        return list(dict.fromkeys(key for _, key in self._facts))
+    def keys_ever_used(self, by: str | None = None) -> list[str]:
+        return list(dict.fromkeys(key for user, key in self._facts if by in (None, user)))
 
     def fact_users(self) -> list[str]:
         return list(dict.fromkeys(user for user, _ in self._facts))

@@ -147,6 +147,13 @@ class Scene:
     def sized(self, full: _T, quick: _T, brief: _T) -> _T:
         return brief if self.is_brief else quick if self.tier == "quick" else full
 
+    def variants(self, of_a_rule: Iterable[_T], brief: int) -> list[_T]:
+        """All, or so many by the seed where one codec takes them all and each costs a call."""
+        every = list(of_a_rule)
+        if not (self.is_brief and self.exact) or len(every) <= brief:
+            return every
+        return [every[place] for place in sorted(self.rng.sample(range(len(every)), brief))]
+
     def large(self, rows: int) -> int:
         """So many rows, to pass a hidden cap, or a tenth of them in a brief scene."""
         if self.is_brief:

@@ -200,7 +200,7 @@ class Input:
             ("metadata", dict.fromkeys(map(str, range(limits.METADATA_KEYS + 1)), 1)),
             ("metadata", deep),
         ]
-        for field, value in too_much:
+        for field, value in scene.variants(too_much, brief=2):
             _expect_batch_refused(scene, field, scene.memory(None, **{field: value}))
 
     @check("validation", "facts")
@@ -208,7 +208,7 @@ class Input:
         """The fact keeps its value and its version."""
         set_fact(scene, "city", "Oslo")
         for method in filter(scene.has, ("put", "save")):
-            for value in object(), {"k": {1, 2}}, [math.nan]:
+            for value in scene.variants([object(), {"k": {1, 2}}, [math.nan]], brief=1):
                 expect_refused(scene, "value", method, scene.user, "city", value)
                 expect_facts(scene)
 

@@ -156,7 +156,7 @@ class Isolation:
     def test_forget_user_spares_other_users(self, scene: Scene) -> None:
         """Forgetting `a%` or `a` leaves `ab` and `A` alone."""
         _write_all_it_takes(scene, [scene.memory(user_id=scene.user_named(n)) for n in LOOKALIKES])
-        for user in map(scene.user_named, ("a%", "a_b", "a*", "a")):
+        for user in map(scene.user_named, scene.variants(("a%", "a_b", "a*", "a"), brief=2)):
             if user in scene.reference.users():
                 scene.forget_user(user)
         expect_contents(scene)

@@ -187,5 +187,5 @@ class Operators:
             {"$or": [{"n": 0}, {"n": 2}]},
         ]
         for walk in walks(scene):
-            for where in askable(scene, filters):
+            for where in scene.variants(askable(scene, filters), brief=2):
                 expect_filtered_walk(scene, walk, 3, where)

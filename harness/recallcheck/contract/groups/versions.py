@@ -33,7 +33,8 @@ class Versions:
         """Any JSON value comes back as it was, empty and false ones too."""
         scalars = ["007", 7, 7.0, 0.1 + 0.2, 2**53 + 1, True, False, 0, "", None, '{"a": 1}']
         nested = [[], {}, {"a": [1, {"b": None}]}, list(AWKWARD.values()), "long " * 3200]
-        for number, value in enumerate([*scalars, *nested]):
+        values = scene.variants(every := [*scalars, *nested], brief=2)
+        for number, value in enumerate(values if values == every else [*values, every]):
             set_fact(scene, f"key{number:02}", value)
         expect_facts(scene)
 
@@ -53,18 +54,19 @@ class Versions:
     @check("facts", exotic=True)
     def test_keys_match_exactly(self, scene: Scene) -> None:
         """Lookalike and awkward keys are all different keys."""
-        awkward = list(AWKWARD.values())[: 4 if scene.is_brief else None]
-        for number, key in enumerate(dict.fromkeys([*LOOKALIKES, *awkward])):
+        keys = dict.fromkeys([*LOOKALIKES, *AWKWARD.values()])
+        first, *others = keys  # which most of the lookalikes look like
+        for number, key in enumerate([first, *scene.variants(others, brief=5)]):
             set_fact(scene, key, number)
         expect_facts(scene)
 
     @check("facts", exotic=True)
     def test_facts_belong_to_one_user(self, scene: Scene) -> None:
         """Users share no values and no versions, though their names or keys run together."""
-        names = ("a", "A", "a%", "ab", "a:b", "a/b")
-        for number, name in enumerate(names):
+        joints = scene.variants(("", ":", "/"), brief=1)
+        for number, name in enumerate(["a", "A", "a%", *(f"a{joint}b" for joint in joints)]):
             set_fact(scene, "c", number, scene.user_named(name))
-        for key in ("bc", "b:c", "b/c"):
+        for key in (f"b{joint}c" for joint in joints):
             set_fact(scene, key, key, scene.user_named("a"))
         set_fact(scene, "d", "d", scene.user_named("ab"))  # a key that shows whose list it is on
         if scene.has("delete"):
@@ -95,7 +97,7 @@ class Versions:
     @check("put", "get", "save", "load")
     def test_save_is_a_put(self, scene: Scene) -> None:
         """`save` and `load` work on the same keys and versions as `put` and `get`."""
-        for write in (save, put, save, save, put):
+        for write in (save, put, save, save, put)[: scene.sized(5, 5, 3)]:
             write(scene, "city", scene.text())
             expect_facts(scene)
 
@@ -148,8 +150,8 @@ class Versions:
     @check("facts", "keys")
     def test_keys_are_sorted_and_complete(self, scene: Scene) -> None:
         """`keys` lists all of them, past 100, by code point."""
-        plain = (f"k{number}" for number in range(scene.large(95)))
-        for key in scene.shuffled([*BY_CODE_POINT, *plain]):
+        plain = (f"k{number}" for number in range(scene.sized(95, 95, 0)))
+        for key in scene.shuffled([*scene.variants(BY_CODE_POINT, brief=6), *plain]):
             set_fact(scene, key, 1)
         expect_keys(scene, scene.user)
 
@@ -184,7 +186,7 @@ class Versions:
             with scene.through(handles[1]):
                 put(scene, "pet", "dog")
             put(scene, "pet", "stale", expected_version=1)
-        for step in range(6):
+        for step in range(scene.sized(6, 6, 4)):
             with scene.through(handles[step % 2]):
                 expect_fact(scene, read, scene.user, "city")
                 if step == 3 and scene.has("delete"):

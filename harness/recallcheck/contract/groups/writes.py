@@ -20,6 +20,7 @@ from recallcheck.contract.history import StoreRaised
 from recallcheck.contract.large_data import large_tie, long_history
 from recallcheck.contract.scene import Scene, expectation
 from recallcheck.contract.vectors import spread
+from recallcheck.driver.batching import chunks
 from recallcheck.model.values import Memory
 from recallcheck.results.evidence import Anomaly
 
@@ -115,8 +116,8 @@ class Writes:
         awkward = scene.write([scene.memory(memory_id=one) for one in AWKWARD.values()])
         expect_contents(scene)
         if scene.has("forget"):
-            for memory in awkward:
-                scene.forget([memory])
+            for some in [awkward] if scene.is_brief and scene.exact else chunks(awkward, 1):
+                scene.forget(some)
             if not are_stored(scene, plain):  # which is worse than an awkward id that stays
                 detail = "forgetting other ids removed a or b"
                 raise scene.violation(Anomaly.MISSING, detail, "a b", ids=["a", "b"])
@@ -254,7 +255,7 @@ class Writes:
         written = scene.write([m for user in users for m in scene.memories(each, user_id=user)])
         expect_contents(scene)
         if scene.has("search", "ranking", "cosine") and scene.target.view != "native":
-            for memory in scene.shuffled(written)[:10]:
+            for memory in scene.variants(scene.shuffled(written)[:10], brief=2):
                 expect_search(scene, memory.content, memory.user_id, top_k=1)
 
     @check("forget")

@@ -26,7 +26,9 @@ _SAMPLE = 2  # of the table, where every value costs calls of its own and one co
 
 
 def _some(scene: Scene, values: Sequence[str]) -> Sequence[str]:
-    return values if is_thorough(scene) else scene.rng.sample(values, _SAMPLE)
+    if is_thorough(scene):
+        return values
+    return scene.variants(scene.rng.sample(values, _SAMPLE), brief=1)
 
 
 def live_awkwardly(scene: Scene) -> None:

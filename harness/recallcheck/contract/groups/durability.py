@@ -49,7 +49,11 @@ def _history(scene: Scene, user: str) -> Iterator[None]:
 def _write_history(scene: Scene) -> list[str]:
     users = [scene.user_named("gone"), scene.user]
     for user in users:
-        list(_history(scene, user))
+        if scene.is_brief and scene.exact and user != scene.user:  # it is about to be forgotten
+            set_fact(scene, "kept", scene.text(), user)
+            scene.write(scene.ladder(spread(5), user_id=user))
+        else:
+            list(_history(scene, user))
     if scene.has("forget_user"):
         scene.forget_user(users[0])
     return users

@@ -31,7 +31,7 @@ def _expect_each(scene: Scene, top_k: int, filters: Iterable[dict[str, Any]]) ->
 
 def _expect_each_finds_its_own(scene: Scene, values: Sequence[Any]) -> None:
     _write_tagged(scene, [{"tag": value} for value in values] + [{}])
-    _expect_each(scene, len(values) + 1, ({"tag": value} for value in values))
+    _expect_each(scene, len(values) + 1, scene.variants([{"tag": v} for v in values], brief=6))
 
 
 class Filters:
@@ -125,7 +125,7 @@ class Filters:
         """A key with a dot, a space or a quote is one key, never a path or an operator."""
         keys = ["a.b", "a", "A", "a b", "a[0]", "$or", "it's", 'say "hi"', "\u8bb0\u5fc6"]
         _write_tagged(scene, [{key: "yes"} for key in keys])
-        _expect_each(scene, len(keys), ({key: "yes"} for key in keys))
+        _expect_each(scene, len(keys), scene.variants([{key: "yes"} for key in keys], brief=3))
 
     @check(*_NEEDS, "replace")
     def test_it_sees_the_latest_write(self, scene: Scene) -> None:

@@ -46,12 +46,13 @@ class _Rows:
             for number, user in enumerate(users)
         ]
         self.queries = [f"question {number}" for number in range(len(users), len(users) + 50)]
-        self._all = _unit_vectors(len(users) + 50, seed=0)
-        self.vectors = self._all[: len(users)]
+        texts = [*(memory.content for memory in self.memories), *self.queries]
+        vectors = _unit_vectors(len(texts), seed=0)
+        self._embedded: dict[str, Vector] = dict(zip(texts, vectors, strict=True))
+        self.vectors = vectors[: len(users)]
 
     def embed(self, text: str) -> Vector:
-        vector: Vector = self._all[int(text.rpartition(" ")[2])]
-        return vector
+        return self._embedded[text]
 
     def embed_batch(self, texts: Sequence[str]) -> list[Vector]:
         return list(map(self.embed, texts))
@@ -83,7 +84,7 @@ def search(server: Server) -> Seconds:
         return in_turns(
             lambda: timed(partial(store.search, "ann", next(ours), 10)),
             lambda: timed(partial(bare_search, "ann", next(theirs))),
-            rounds=100,
+            rounds=500,
         )
 
 
@@ -117,7 +118,7 @@ def insert(server: Server) -> Seconds:
         with bare_client(server, exact_rows=True) as bare:
             return timed(lambda: bare.load(plain, rows.vectors))
 
-    return in_turns(ours, theirs, rounds=11 if server.engine.name == "pgvector" else 3)
+    return in_turns(ours, theirs, rounds=21 if server.engine.name == "pgvector" else 3)
 
 
 def _walk(store: MemoryStore, expected: int) -> int:

@@ -1,7 +1,9 @@
-"""Row operations as SQL. Every value travels as a parameter."""
+"""Row operations as SQL. Every value travels as a parameter, or as hex digits."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from psycopg import Cursor, sql
@@ -42,6 +44,7 @@ _METRICS = {
     "dot": ("<#>", "vector_ip_ops", "-{}"),
     "l2": ("<->", "vector_l2_ops", "-{}"),
 }
+_UNFILTERED = Selection()
 _COLUMNS = "owner, key, micros, body, session, stamp"
 _CHANGING = ("micros", "body", "session", "stamp", "fields", "length", "embedding")
 _INSERT = (
@@ -52,6 +55,7 @@ _INSERT = (
 _UPSERT = f"{_INSERT} DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _CHANGING)}"
 _COPY = f"COPY {{table}} (owner, key, {', '.join(_CHANGING)}) FROM STDIN (FORMAT BINARY)"
 _COPY_ROWS = 10  # a COPY that meets a key fails, and costs a line in the server's log
+_COPY_BYTES = 8 * 1024 * 1024
 _UPDATE = (
     f"UPDATE {{table}} SET {', '.join(f'{name} = %({name})s' for name in _CHANGING)}"
     " WHERE owner = %(owner)s AND key = %(key)s AND stamp = %(expected)s"
@@ -73,8 +77,19 @@ def create_index(client: Client, collection: Collection) -> None:
         client.execute(statement.format(*map(sql.Identifier, names)) + index_options(collection))
 
 
+def _one_copy(points: Iterator[Point], sent: list[Point]) -> Iterator[Point]:
+    """As many as one call should carry. Each is noted in `sent`."""
+    size = 0
+    for point in points:
+        sent.append(point)
+        yield point
+        if (size := size + len(point.row.text) + point.vector.nbytes) >= _COPY_BYTES:
+            return
+
+
 class PostgresDriver(Driver):
     abilities = ABILITIES
+    _rows_a_turn = 5000
 
     def __init__(self, sessions: Sessions, collection: Collection) -> None:
         self.collection = collection
@@ -87,17 +102,19 @@ class PostgresDriver(Driver):
         return statement.format(table=self._table).encode()
 
     def _read(
-        self, statement: str, values: Mapping[str, Any], tuned: bool = False
+        self, statement: str, values: Mapping[str, Any], tuned: bool = False, reuse: bool = False
     ) -> list[tuple[Any, ...]]:
+        """Only with `reuse` may it be prepared, which makes its plan depend on earlier calls."""
         options = search_options(self.collection) if tuned else {}
         with self._sessions.pooled() as client, client.transaction() if options else nullcontext():
             for option in options.items():
                 client.execute("SELECT set_config(%s, %s, true)", option)
-            return client.execute(self._sql(statement), values, binary=True).fetchall()
+            asked, prepare = self._sql(statement), None if reuse else False
+            return client.execute(asked, values, prepare=prepare, binary=True).fetchall()
 
     def _write(self, statement: str, values: Mapping[str, Any]) -> int:
         with self._sessions.pooled() as client:
-            return client.execute(self._sql(statement), values).rowcount
+            return client.execute(self._sql(statement), values, prepare=False).rowcount
 
     def upsert(self, points: Sequence[Point]) -> None:
         for batch in write_batches(points, max_rows=2000):
@@ -108,7 +125,16 @@ class PostgresDriver(Driver):
                     with client.transaction():
                         cursor.executemany(self._sql(_UPSERT), map(parameters, batch))
 
-    def _copied(self, cursor: Cursor[Any], points: Sequence[Point]) -> bool:
+    def _upsert_stream(self, points: Iterator[Point]) -> None:
+        """The server takes a COPY's first rows while its last are encoded."""
+        for first in points:
+            sent: list[Point] = []
+            with self._sessions.pooled() as client, client.cursor() as cursor:
+                is_written = self._copied(cursor, _one_copy(chain([first], points), sent))
+            if not is_written:
+                self.upsert(sent)
+
+    def _copied(self, cursor: Cursor[Any], points: Iterable[Point]) -> bool:
         """COPY is the fast way in. If a key is there already, it writes nothing."""
         with suppress(UniqueViolation):
             with cursor.copy(self._sql(_COPY)) as copy:
@@ -171,15 +197,21 @@ class PostgresDriver(Driver):
         return [self._row(*columns) for columns in found]
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
-        found = self._read(*self._search(request, self.collection.exact), tuned=True)
-        return [(self._row(*columns), score) for *columns, score in found]
+        exact = self.collection.exact
+        # No plan changes an exact answer. A filter's best plan depends on its values.
+        reuse = exact and request.selection == _UNFILTERED
+        found = self._read(*self._search(request, exact), tuned=True, reuse=reuse)
+        hits = [(self._row(*columns), score) for *columns, score in found]
+        return sorted(hits, key=itemgetter(1), reverse=True) if exact else hits
 
     def _search(self, request: Nearest, exact: bool) -> tuple[str, dict[str, Any]]:
         operator, _, score_of = _METRICS[self.collection.metric]
         distance = f"(embedding {operator} %(vector)s)"
         score = score_of.format(distance)
         values = dict(vars(request))
-        eligible = "FROM {table} WHERE owner = %(owner)s" + conditions(request.selection, values)
+        # As a parameter, the owner would share one prepared plan with users of any size.
+        owner = f"decode('{request.owner.hex()}', 'hex')" if exact else "%(owner)s"
+        eligible = f"FROM {{table}} WHERE owner = {owner}" + conditions(request.selection, values)
         if request.min_score is not None:
             eligible += f" AND {score} >= %(min_score)s"
         cut = "LIMIT %(limit)s OFFSET %(offset)s"
@@ -187,8 +219,8 @@ class PostgresDriver(Driver):
             # An index serves only the bare operator, so ordering by the score stays exact if
             # someone adds one. The inner query spares the sort every other column.
             best = f"SELECT ctid {eligible} ORDER BY {score} DESC {cut}"
-            statement = f"SELECT {self._columns}, {score} AS score FROM {{table}}"
-            statement += f" WHERE ctid = ANY(ARRAY({best})) ORDER BY score DESC"
+            statement = f"SELECT {self._columns}, {score} FROM {{table}}"
+            statement += f" WHERE ctid = ANY(ARRAY({best}))"
         else:
             statement = f"SELECT {self._columns}, {score} {eligible} ORDER BY {distance} {cut}"
         return statement, values

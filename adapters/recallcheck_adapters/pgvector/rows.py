@@ -2,14 +2,16 @@
 
 import json
 import struct
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from psycopg.types.json import Jsonb
 
-from recallcheck.driver import Point, Row, chunks
+from recallcheck.driver import Point, Row
 
 # Binary COPY: a signature, two empty words, rows of sized values, and -1.
 _START, _END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
@@ -32,28 +34,27 @@ def parameters(point: Point) -> dict[str, Any]:
     }
 
 
-def copy_blocks(points: Sequence[Point]) -> Iterator[bytes]:
+def copy_blocks(points: Iterable[Point]) -> Iterator[bytes]:
     """The values of `parameters`, in its order. psycopg's `write_row` is slower than the server."""
     yield _START
-    for some in chunks(points, _BLOCK_ROWS):
-        yield b"".join(map(_copy_row, some))
+    rest = iter(points)
+    while some := list(islice(rest, _BLOCK_ROWS)):
+        vectors = np.array([point.vector for point in some]).astype(">f4")
+        yield b"".join(chain.from_iterable(zip(map(_copy_head, some), vectors, strict=True)))
     yield _END
 
 
-def _copy_row(point: Point) -> bytes:
+def _copy_head(point: Point) -> bytes:
     row, vector, length = point
     owner, key, text, session = row.owner, row.key, row.text.encode(), row.session.encode()
     fields = _JSONB_VERSION + (json.dumps(dict(row.fields)).encode() if row.fields else b"{}")
     stamp = row.stamp.encode()
     layout = _layout(len(owner), len(key), len(text), len(session), len(stamp), len(fields))
-    return (
-        layout.pack(
-            9,
-            *(len(owner), owner, len(key), key, 8, row.micros, len(text), text),
-            *(len(session), session, len(stamp), stamp, len(fields), fields, 8, length),
-            *(4 + 4 * vector.size, vector.size, 0),
-        )
-        + vector.astype(">f4").tobytes()
+    return layout.pack(
+        9,
+        *(len(owner), owner, len(key), key, 8, row.micros, len(text), text),
+        *(len(session), session, len(stamp), stamp, len(fields), fields, 8, length),
+        *(4 + 4 * vector.size, vector.size, 0),
     )
 
 
@@ -65,5 +66,6 @@ def _layout(*sizes: int) -> struct.Struct:
 
 def row_with_vector(*columns: Any) -> Row:
     """The last column is the vector as `vector_send` gives it. No search reads the fields."""
-    vector = np.frombuffer(columns[-1], ">f4", offset=4).astype("<f4").tobytes()
-    return Row._make((*columns[:-1], {}, vector))
+    vector = array("f", columns[-1][4:])
+    vector.byteswap()
+    return Row._make((*columns[:-1], {}, vector.tobytes()))

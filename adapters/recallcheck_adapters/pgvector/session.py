@@ -4,6 +4,7 @@ import selectors
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
@@ -20,6 +21,7 @@ from recallcheck_adapters.calls import refused, unavailable
 Client = psycopg.Connection[TupleRow]
 
 _PRODUCT = "Postgres"
+_USES_TO_PREPARE = 5
 # Connection lost, shutting down or starting up, and too many clients.
 _OUTAGES = ("08", "57P", "53300")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # the cheapest to set up
@@ -37,13 +39,19 @@ class _Pooled(Client):
             return super().connect(conninfo, **options)
 
 
+class _LastFirst(deque[Client]):
+    """For the pool's idle connections. One caller then keeps to one warm backend."""
+
+    def popleft(self) -> Client:
+        return self.pop()
+
+
 class Sessions:
     def __init__(self, address: Address, timeout: float) -> None:
         self._address, self._timeout = address, timeout
         self._options: dict[str, Any] = {
             "autocommit": True,
             "connect_timeout": max(2, round(timeout)),
-            # A prepared statement's generic plan would make the plan depend on earlier calls.
             "prepare_threshold": None,
         }
         self._pool: ConnectionPool[Client] | None = None
@@ -88,6 +96,7 @@ class Sessions:
                     check=_check_still_open,
                     open=True,
                 )
+                self._pool._pool = _LastFirst()  # it has no setting for this, and is still empty
             return self._pool
 
     def _first(self) -> Client:
@@ -104,6 +113,9 @@ class Sessions:
 
     def _configure(self, client: Client) -> None:
         with self._watchdog.watching(client.fileno(), self._timeout):
+            # A pooler makes up the process id, and may not keep a prepared statement for us.
+            if client.execute("SELECT pg_backend_pid()").fetchone() == (client.info.backend_pid,):
+                client.prepare_threshold = _USES_TO_PREPARE
             # Only this type is used, and a new backend takes milliseconds to look each one up.
             register_vector_info(client, TypeInfo.fetch(client, "vector"))
             # pgvector's documented way to get k rows from a filtered index scan, from 0.8 on.

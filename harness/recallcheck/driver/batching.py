@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import TypeVar
 
 from recallcheck.driver.interface import Driver, Point, Row
@@ -12,7 +13,7 @@ _T = TypeVar("_T")
 
 _REQUEST_BYTES = 16 * 1024 * 1024  # half of the smallest cap, Qdrant's 32 MB
 _FETCH_ROWS = 1000
-_ROWS_A_TURN = 1000
+_LARGE_WRITE, _ENCODED_AT_ONCE = 1000, 200  # rows
 
 
 def chunks(items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:
@@ -37,10 +38,10 @@ def upsert_distinct(
     driver: Driver, items: Sequence[_T], encode: Callable[[Sequence[_T]], Sequence[Point]]
 ) -> None:
     """No two have one key, so the engine can store some while the client encodes others."""
-    if not driver.abilities.parallel_writes or len(items) <= _ROWS_A_TURN:
+    if not driver.abilities.parallel_writes or len(items) <= _LARGE_WRITE:
         driver.upsert(encode(items))
         return
-    pending = deque(chunks(items, _ROWS_A_TURN))
+    pending = deque(chunks(items, min(driver._rows_a_turn, -(-len(items) // 2))))
 
     def send() -> None:
         try:
@@ -49,7 +50,8 @@ def upsert_distinct(
                     some = pending.popleft()
                 except IndexError:
                     return
-                driver.upsert(encode(some))
+                encoded = map(encode, chunks(some, _ENCODED_AT_ONCE))
+                driver._upsert_stream(chain.from_iterable(encoded))
         finally:
             pending.clear()  # after an error or Ctrl-C the other thread stops too
 

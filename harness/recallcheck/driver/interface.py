@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from binascii import a2b_base64, b2a_base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from types import MappingProxyType
@@ -183,9 +183,14 @@ class Driver(ABC):
 
     collection: Collection
     abilities: Abilities
+    _rows_a_turn = 1000  # of a large write that two threads share
 
     @abstractmethod
     def upsert(self, points: Sequence[Point]) -> None: ...
+
+    def _upsert_stream(self, points: Iterator[Point]) -> None:
+        """`upsert` of one turn's rows, which are encoded as they are asked for."""
+        self.upsert(list(points))
 
     @abstractmethod
     def delete(self, owner: bytes, keys: Sequence[bytes]) -> None: ...

@@ -31,12 +31,13 @@ class Scorer:
         if self._metric == "l2":
             gaps = self._query - others
             return [-math.sqrt(squared) for squared in exact_sums(gaps * gaps)]
-        dots = exact_sums(self._query * others)
         if self._metric == "dot":
-            return dots
+            return exact_sums(self._query * others)
+        count = len(others)
+        sums = exact_sums(np.concatenate([self._query * others, others * others]))
         return [
             max(-1.0, min(1.0, dot / math.sqrt(self._query_squared * squared)))
-            for dot, squared in zip(dots, exact_sums(others * others), strict=True)
+            for dot, squared in zip(sums[:count], sums[count:], strict=True)
         ]
 
 

@@ -162,7 +162,7 @@ def vector(value: Any, dim: int, field: str) -> Vector:
         raise InvalidInput(f"{field} is not an array of numbers") from None
     if array.shape != (dim,):
         raise InvalidInput(f"{field} has shape {array.shape}; the store's dim is {dim}")
-    length = float(np.linalg.norm(array.astype(np.float64)))
+    length = float(lengths(array[None])[0])
     if not math.isfinite(length):
         raise InvalidInput(f"{field} holds NaN or infinity")
     if length == 0:

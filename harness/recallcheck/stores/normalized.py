@@ -47,7 +47,7 @@ class NormalizedStore:
             chosen, their_places = [batch[i] for i in some], [places[i] for i in some]
             return codec.encode(chosen, their_places, checked.take(some, axis=0), self._driver)
 
-        with self._turns.writing({codec.memory_owner(user) for user, _ in last}):
+        with self._turns.writing(set(map(codec.memory_owner, {user for user, _ in last}))):
             # One order for all writers, so that overlapping batches cannot deadlock.
             upsert_distinct(self._driver, [last[key] for key in sorted(last)], encode)
 

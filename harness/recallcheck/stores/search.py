@@ -176,9 +176,9 @@ def _out_of_reach(
     # The worst relative error of a float32 sum of dim products, in any order, with room to spare.
     error = (driver.collection.dim + 16) * 2.0**-22
     slack = _UNDERFLOW + driver.abilities.score_slack  # what does not shrink with the vectors
-    reach = codec.length(query.vector)
     if driver.collection.metric == "cosine":
         return ceiling + error + slack < floor
+    reach = codec.length(query.vector)
     if driver.collection.metric == "l2":
         # A row within `radius` of the query is no longer than reach + radius.
         radius = max(0.0, -floor)

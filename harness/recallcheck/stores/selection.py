@@ -21,6 +21,7 @@ from recallcheck.model.filters import (
 from recallcheck.stores import codec
 
 _NEEDED = {"$eq", "$ne", "$gte", "$lte", "$exists", "$and", "$or"}
+_WHOLE = Selection()
 _MOST_NODES, _VALUES_A_NODE = 64, 32  # engines limit the depth and the length of a filter
 _FLOAT_SLACK = 1024  # microseconds, for an engine that compares them as float64
 
@@ -36,6 +37,8 @@ def selects(selection: Selection, row: Row) -> bool:
 
 def pushed_down(selection: Selection, driver: Driver) -> Selection | None:
     """What to ask the engine for. None if no row can match."""
+    if selection == _WHOLE:
+        return selection
     where = _on_tags(selection.where, wanted=True)
     if where == NOTHING:
         return None

@@ -107,6 +107,7 @@ class Session:
         self._emit(
             "started",
             engine=name,
+            views=sorted(views),
             product=server.product,
             reimplementation=server.reimplementation,
             runtime=server.runtime,

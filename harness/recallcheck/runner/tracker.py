@@ -15,6 +15,7 @@ from recallcheck.results.verdict import Verdict
 from recallcheck.runner.plan import Plan
 
 _LOG_SECONDS = 30  # between an engine's progress lines
+_SLOW_SECONDS = 45  # of checks, after which a user's store is worth sharing among processes
 
 
 class Tracker:
@@ -25,6 +26,7 @@ class Tracker:
         self._started: set[str] = set()
         self._announced: set[frozenset[tuple[str, ...]]] = set()
         self._logged: dict[str, float] = {}
+        self._may_suggest_jobs = plan.jobs == 1 and plan.tier == "quick" and plan.keyword is None
         results.targets = list(self._targets.values())
         self._quiet = bool(plan.pytest_arguments)  # pytest shows its own progress
         self.progress = Progress(
@@ -45,9 +47,6 @@ class Tracker:
     def take(self, event: dict[str, Any]) -> None:
         getattr(self, f"_on_{event.pop('event')}")(**event)
 
-    def _of(self, engine: str) -> list[TargetResult]:
-        return [target for target in self._targets.values() if target.engine == engine]
-
     def _on_planned(
         self, targets: list[list[str]], checks: list[list[str]], deselected: int
     ) -> None:
@@ -61,8 +60,8 @@ class Tracker:
             if total := sum(len(ids) for key, ids in self._planned.items() if key[0] == engine):
                 self.progress.update(bar, total=total)
 
-    def _on_started(self, engine: str, **facts: str | None) -> None:
-        for target in self._of(engine):
+    def _on_started(self, engine: str, views: list[str], **facts: str | None) -> None:
+        for target in (self._targets[engine, view] for view in views):
             vars(target).update(facts)
         where = target.image or target.runtime
         if engine not in self._started:
@@ -92,6 +91,14 @@ class Tracker:
             self._logged[engine] = now
             done = f"  {engine} {view} {group}: {len(target.checks)} of {len(planned)} checks, "
             self._say(Text(done) + in_words(tally(states_of(self._results, target))))
+        if view == "custom" and self._may_suggest_jobs:
+            self._suggest_jobs(target, left=len(planned) - len(target.checks))
+
+    def _suggest_jobs(self, target: TargetResult, left: int) -> None:
+        if left and sum(check.seconds for check in target.checks) >= _SLOW_SECONDS:
+            self._may_suggest_jobs = False
+            advice = "If each env gives it data of its own, --jobs 4 shares the checks"
+            self._say(Text(f"  This store is slow. {advice} among four processes."))
 
     def _on_slow(self, line: str) -> None:
         self._console.print(Text(f"  {printable(line)}"), soft_wrap=True)

@@ -40,7 +40,9 @@ def prepared_searches(driver):
     return ask(driver, "SELECT name FROM pg_prepared_statements WHERE statement ~ 'ORDER BY'")
 
 
-@pytest.mark.parametrize("taken", [[], [0], [350, 1499], range(1500)], ids=["none", "first", "two", "all"])
+@pytest.mark.parametrize(
+    "taken", [[], [0], [350, 1499], range(1500)], ids=["none", "first", "two", "all"]
+)
 @pytest.mark.parametrize("copy_bytes", [20_000, postgres._COPY_BYTES])
 def test_a_large_write_replaces_what_it_meets(store, monkeypatch, taken, copy_bytes):
     monkeypatch.setattr(postgres, "_COPY_BYTES", copy_bytes)

@@ -1,11 +1,14 @@
 """The fast ways into and out of Postgres give what the plain ones do."""
 
+import time
 from contextlib import closing
 
+import numpy as np
 import psycopg
 import pytest
 
 from recallcheck import DeterministicEmbedder, ManualClock, Memory
+from recallcheck.driver import Point
 from recallcheck.stores.normalized import view_of
 from recallcheck_adapters.pgvector import driver as postgres
 
@@ -80,3 +83,17 @@ def test_one_caller_keeps_to_one_backend(driver):
     with driver._sessions.pooled(), driver._sessions.pooled():
         pass
     assert len({ask(driver, "SELECT pg_backend_pid()")[0] for _ in range(4)}) == 1
+
+
+def test_a_conflict_hides_no_interruption(driver, store):
+    store.insert_batch(memories([0], "old"))
+    [old] = driver.fetch(b"mann", [b"m0000"])
+
+    def points():
+        for number in range(3000):
+            yield Point(old._replace(key=b"m%04d" % number), np.ones(8, np.float32), 8**0.5)
+        time.sleep(0.1)  # for the server to meet the first key
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        driver._upsert_stream(points())

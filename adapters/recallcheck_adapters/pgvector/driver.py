@@ -136,11 +136,18 @@ class PostgresDriver(Driver):
 
     def _copied(self, cursor: Cursor[Any], points: Iterable[Point]) -> bool:
         """COPY is the fast way in. If a key is there already, it writes nothing."""
+        ours: BaseException | None = None
         with suppress(UniqueViolation):
             with cursor.copy(self._sql(_COPY)) as copy:
-                for block in copy_blocks(points):
-                    copy.write(block)
+                try:
+                    for block in copy_blocks(points):
+                        copy.write(block)
+                except BaseException as error:
+                    ours = error  # psycopg 3.2.1 raises the server's error in its place
+                    raise
             return True
+        if ours is not None:
+            raise ours
         return False
 
     def swap(self, point: Point, expected_stamp: str | None) -> bool:

@@ -53,6 +53,8 @@ class Sessions:
             "autocommit": True,
             "connect_timeout": max(2, round(timeout)),
             "prepare_threshold": None,
+            # A spare connection may idle for minutes, which a NAT would take for its end.
+            "keepalives_idle": address.query.get("keepalives_idle", 60),
         }
         self._pool: ConnectionPool[Client] | None = None
         self._lock, self._watchdog = threading.Lock(), Watchdog()

@@ -72,6 +72,7 @@ def delete(scene: Scene, key: str, user: str | None = None) -> None:
 def expect_facts(scene: Scene, *users: str) -> None:
     """Every read agrees with the reference, on every key that anyone has ever used.
 
+    In a brief scene of our own store, that is the user's own keys and one of someone else's.
     The reads take turns at going first, since one may clear out what another would have shown.
     """
     reads = [read for read in ("keys", "load", "get") if scene.has(read)]
@@ -81,8 +82,8 @@ def expect_facts(scene: Scene, *users: str) -> None:
     judged: list[Callable[[], None]] = []
     for user in users or scene.reference.fact_users() or [scene.user]:
         keys = [*scene.reference.keys_ever_used(), "never-used"]
-        if scene.is_brief and scene.exact:  # `keys` shows any other
-            keys = scene.reference.keys_ever_used(by=user) or keys
+        if scene.is_brief and scene.exact and (own := scene.reference.keys_ever_used(by=user)):
+            keys = [*own, *[key for key in keys[:-1] if key not in own][:1]]
         for read in reads[first:] + reads[:first]:
             if read == "keys":
                 judged.append(partial(expect_keys, scene, user))

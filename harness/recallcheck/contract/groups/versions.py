@@ -33,8 +33,10 @@ class Versions:
         """Any JSON value comes back as it was, empty and false ones too."""
         scalars = ["007", 7, 7.0, 0.1 + 0.2, 2**53 + 1, True, False, 0, "", None, '{"a": 1}']
         nested = [[], {}, {"a": [1, {"b": None}]}, list(AWKWARD.values()), "long " * 3200]
-        values = scene.variants(every := [*scalars, *nested], brief=2)
-        for number, value in enumerate(values if values == every else [*values, every]):
+        values = [*scalars, *nested]
+        if scene.is_brief and scene.exact:  # one fact carries the rest
+            values = [None, False, "7", values]
+        for number, value in enumerate(values):
             set_fact(scene, f"key{number:02}", value)
         expect_facts(scene)
 
@@ -150,8 +152,8 @@ class Versions:
     @check("facts", "keys")
     def test_keys_are_sorted_and_complete(self, scene: Scene) -> None:
         """`keys` lists all of them, past 100, by code point."""
-        plain = (f"k{number}" for number in range(scene.sized(95, 95, 0)))
-        for key in scene.shuffled([*scene.variants(BY_CODE_POINT, brief=6), *plain]):
+        plain = (f"k{number}" for number in range(scene.large(95)))
+        for key in scene.shuffled(scene.variants([*BY_CODE_POINT, *plain], brief=9)):
             set_fact(scene, key, 1)
         expect_keys(scene, scene.user)
 
@@ -186,7 +188,7 @@ class Versions:
             with scene.through(handles[1]):
                 put(scene, "pet", "dog")
             put(scene, "pet", "stale", expected_version=1)
-        for step in range(scene.sized(6, 6, 4)):
+        for step in range(scene.sized(6, 6, 5)):
             with scene.through(handles[step % 2]):
                 expect_fact(scene, read, scene.user, "city")
                 if step == 3 and scene.has("delete"):

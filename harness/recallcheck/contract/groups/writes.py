@@ -248,7 +248,8 @@ class Writes:
     @check()
     def test_a_large_batch_is_complete(self, scene: Scene) -> None:
         """All the memories of a large batch are stored, each with its own vector."""
-        # 5,500 is past Chroma's cap. Both views split a batch alike, so the native needs fewer.
+        # 5,500 is past Chroma's cap. Both views split a batch alike, so the native needs fewer,
+        # and a brief scene reaches no cap.
         count = 3 if scene.target.view == "native" or scene.is_brief else 11
         each = 500 if scene.tier == "full" else scene.large(455 * count) // count
         users = [scene.user_named(f"user{number}") for number in range(count)]

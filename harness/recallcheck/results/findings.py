@@ -95,7 +95,9 @@ def explains(root: Evidence, other: Evidence) -> bool:
     if "origin" in other.facts and root.facts.get("origin") == other.facts["origin"]:
         return True  # one line raises on plain input and on exotic input alike
     if Harm.CONVENTION in (root.harm, other.harm):
-        return kind_of(root) == kind_of(other)
+        # A remedy can make a convention of one cause, and not of another with the same anomaly.
+        is_alike = root.facts.get("remedy") == other.facts.get("remedy")
+        return is_alike and kind_of(root) == kind_of(other)
     if root.harm is Harm.LEAK:
         return _needs(root) - _PATHS <= set(other.conditions) or _shares_a_leak(root, other)
     if root.harm in _ANSWERS and other.harm is not Harm.LEAK:

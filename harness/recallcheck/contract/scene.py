@@ -148,11 +148,12 @@ class Scene:
         return brief if self.is_brief else quick if self.tier == "quick" else full
 
     def variants(self, of_a_rule: Iterable[_T], brief: int) -> list[_T]:
-        """All, or so many by the seed where one codec takes them all and each costs a call."""
+        """All of them, or so many where one codec takes them all: the first, and others by seed."""
         every = list(of_a_rule)
         if not (self.is_brief and self.exact) or len(every) <= brief:
             return every
-        return [every[place] for place in sorted(self.rng.sample(range(len(every)), brief))]
+        places = sorted(self.rng.sample(range(1, len(every)), brief - 1))
+        return [every[place] for place in (0, *places)]
 
     def large(self, rows: int) -> int:
         """So many rows, to pass a hidden cap, or a tenth of them in a brief scene."""

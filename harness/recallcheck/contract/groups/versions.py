@@ -152,8 +152,8 @@ class Versions:
     @check("facts", "keys")
     def test_keys_are_sorted_and_complete(self, scene: Scene) -> None:
         """`keys` lists all of them, past 100, by code point."""
-        plain = (f"k{number}" for number in range(scene.large(95)))
-        for key in scene.shuffled(scene.variants([*BY_CODE_POINT, *plain], brief=9)):
+        plain = [f"k{number}" for number in range(scene.large(95))]
+        for key in scene.shuffled([*BY_CODE_POINT, *scene.variants(plain, brief=1)]):
             set_fact(scene, key, 1)
         expect_keys(scene, scene.user)
 

@@ -21,9 +21,9 @@ from recallcheck.cli.options import (
     RESULTS,
     CallTimeoutOption,
     Command,
+    DisposableOption,
     EngineOption,
     EngineVersionOption,
-    FailOn,
     FailOnOption,
     ImageOption,
     OnOption,
@@ -37,6 +37,7 @@ from recallcheck.cli.options import (
     UrlOption,
     View,
     ViewOption,
+    gate,
     one_store,
 )
 from recallcheck.cli.report import report
@@ -103,7 +104,8 @@ def run(
     engine_version: EngineVersionOption = None,
     pull: PullOption = None,
     tier: Annotated[Tier, typer.Option(help="full adds the slow checks.")] = Tier.quick,
-    fail_on: FailOnOption = FailOn.any,
+    fail_on: FailOnOption = None,
+    disposable: DisposableOption = False,
     require: Annotated[
         list[str] | None,
         typer.Option(metavar="GROUP,...", help="Fail if a target has none of a group judged."),
@@ -147,7 +149,7 @@ def run(
     gc.enable()
     store, is_command = one_store(store, store_cmd)
     server_options = ServerOptions(
-        runtime.value, url, image, pull.value if pull else None, engine_version
+        runtime.value, url, image, pull.value if pull else None, engine_version, disposable
     )
     if framework is not None:
         if store is not None:
@@ -161,7 +163,7 @@ def run(
         server_options=server_options,
         call_timeout=call_timeout,
         tier=tier.value,
-        fail_on=fail_on.value,
+        fail_on=gate(fail_on, store),
         seed=seed,
         keyword=keyword,
         pytest_arguments=list(context.obj),
@@ -199,7 +201,8 @@ def fuzz(
     seed: SeedOption = 0,
     call_timeout: CallTimeoutOption = None,
     out: OutOption = RESULTS,
-    fail_on: FailOnOption = FailOn.any,
+    fail_on: FailOnOption = None,
+    disposable: DisposableOption = False,
 ) -> None:
     """Make random calls, and write any divergence from the reference as a short script."""
     from recallcheck.fuzz.command import fuzz_targets
@@ -211,13 +214,16 @@ def fuzz(
     if context.obj:
         raise InvalidInput("fuzz runs no pytest, so it takes no arguments after --")
     store, is_command = one_store(store, store_cmd)
-    server_options = ServerOptions(runtime.value, url, image, pull.value if pull else None)
+    server_options = ServerOptions(
+        runtime.value, url, image, pull.value if pull else None, disposable=disposable
+    )
     targets = choose_targets(engine or [], view.value, store, on, server_options, is_command)
     own = None if store is None else named_store(store, is_command)
     only = metric.value if metric else None
     effort = Effort(seed, examples, steps)
+    gating = gate(fail_on, store)
     raise typer.Exit(
-        fuzz_targets(targets, own, server_options, only, effort, out, call_timeout, fail_on.value)
+        fuzz_targets(targets, own, server_options, only, effort, out, call_timeout, gating)
     )
 
 

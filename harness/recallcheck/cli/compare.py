@@ -9,6 +9,7 @@ import typer
 from recallcheck.cli.options import (
     COMPARISON,
     CallTimeoutOption,
+    DisposableOption,
     OutOption,
     PullOption,
     Runtime,
@@ -70,6 +71,7 @@ def compare(
         bool, typer.Option("--show-text", help="Put memories' and queries' text in the outputs.")
     ] = False,
     call_timeout: CallTimeoutOption = None,
+    disposable: DisposableOption = False,
     runtime: RuntimeOption = Runtime.auto,
     pull: PullOption = None,
     out: OutOption = COMPARISON,
@@ -99,7 +101,9 @@ def compare(
     if min_score is not None:
         valid.number(min_score, "--min-score")
     options = Options(top_k, min_score, Gate(fail_on.value, _percent(max_changed)), show_text)
-    server_options = ServerOptions(runtime.value, pull=pull.value if pull else None)
+    server_options = ServerOptions(
+        runtime.value, pull=pull.value if pull else None, disposable=disposable
+    )
     by_flag: dict[str, list[Spec]] = {
         "engine": [engine_spec(text, server_options) for text in engine or ()],
         "store": [store_spec(text, on, server_options, call_timeout) for text in store or ()],

@@ -44,6 +44,13 @@ def one_store(store: str | None, store_cmd: str | None) -> tuple[str | None, boo
     return (store, False) if store_cmd is None else (store_cmd, True)
 
 
+def gate(fail_on: FailOn | None, store: str | None) -> str:
+    """A user's store may keep conventions of its own. Our views are held to ours."""
+    if fail_on is not None:
+        return fail_on.value
+    return "any" if store is None else "harm"
+
+
 EngineOption = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="Repeatable. Default: {engines}."),
@@ -85,7 +92,12 @@ CallTimeoutOption = Annotated[
     ),
 ]
 FailOnOption = Annotated[
-    FailOn, typer.Option(help="harm: exit 1 for a leak, loss, wrong answer or crash only.")
+    FailOn | None,
+    typer.Option(help="any: a convention fails too. Default: harm for your store, or else any."),
+]
+DisposableOption = Annotated[
+    bool,
+    typer.Option("--disposable", help="All the data that your store can reach may be destroyed."),
 ]
 SeedOption = Annotated[int, typer.Option(metavar="N", help="Seeds all test data.")]
 OutOption = Annotated[Path, typer.Option(metavar="DIR", help="Where results go.")]

@@ -7,7 +7,7 @@ import typer
 from recallcheck.cli.options import (
     RESULTS,
     CallTimeoutOption,
-    FailOn,
+    DisposableOption,
     FailOnOption,
     OutOption,
     PullOption,
@@ -16,6 +16,7 @@ from recallcheck.cli.options import (
     SeedOption,
     StoreCommandOption,
     StoreOption,
+    gate,
     one_store,
 )
 from recallcheck.model.errors import InvalidInput
@@ -30,7 +31,8 @@ def upgrade(
     store_cmd: StoreCommandOption = None,
     runtime: RuntimeOption = Runtime.auto,
     pull: PullOption = None,
-    fail_on: FailOnOption = FailOn.any,
+    fail_on: FailOnOption = None,
+    disposable: DisposableOption = False,
     seed: SeedOption = 0,
     call_timeout: CallTimeoutOption = None,
     out: OutOption = RESULTS,
@@ -41,7 +43,8 @@ def upgrade(
 
     if context.obj:
         raise InvalidInput("upgrade runs no pytest, so it takes no arguments after --")
-    options = ServerOptions(runtime.value, pull=pull.value if pull else None)
+    options = ServerOptions(runtime.value, pull=pull.value if pull else None, disposable=disposable)
     store, is_command = one_store(store, store_cmd)
-    asked = Upgrade(engine, old, new, options, store, is_command, call_timeout, seed, fail_on.value)
+    gating = gate(fail_on, store)
+    asked = Upgrade(engine, old, new, options, store, is_command, call_timeout, seed, gating)
     raise typer.Exit(check_upgrade(asked, out))

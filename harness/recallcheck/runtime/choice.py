@@ -22,6 +22,7 @@ class ServerOptions:
     image: str | None = None
     pull: str | None = None
     version: str | None = None
+    disposable: bool = False  # all that a user's store can reach may be destroyed
 
     def may_pull(self) -> bool:
         if self.pull is not None:

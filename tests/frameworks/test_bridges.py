@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import pytest
 
@@ -17,6 +18,12 @@ from recallcheck_adapters.frameworks.filters import Language
 
 EMBEDDER = DeterministicEmbedder(8)
 needs_frameworks = pytest.mark.frameworks
+
+
+def verdict_on(make_store, check_id):
+    [check] = [one for one in all_checks() if one.id == check_id]
+    with closing(CustomTarget(make_store)) as target, ExitStack() as cleanup:
+        return judge(check, target, cleanup)[0]
 
 
 def test_importing_the_package_imports_no_framework():
@@ -82,23 +89,36 @@ def test_haystack_takes_a_retriever_and_reports_nothing_home(monkeypatch):
 
 
 @needs_frameworks
-def test_a_released_bridge_offers_more_and_excuses_less_only_if_strict():
-    from langchain_chroma import Chroma
+@pytest.mark.filterwarnings("ignore:Payload indexes have no effect")
+@pytest.mark.parametrize(
+    ("name", "held", "bridge", "edits"),
+    [
+        ("langchain.chroma", "_store", from_langchain, {"forget_where"}),
+        ("langgraph", "_store", from_langgraph, set()),
+        ("mem0.qdrant", "_mem0", frameworks.from_mem0, {"update"}),
+    ],
+)
+def test_no_bridge_excuses_harm_and_only_strict_false_narrows(name, held, bridge, edits, shipped):
+    given = getattr(shipped(name), held)
+    usual, narrow = Description.of(bridge(given)), Description.of(bridge(given, strict=False))
+    assert [harm for harm, _ in usual.traits.known.values()] == ["convention"]
+    assert "$gt" in usual.traits.filters
+    assert narrow.traits == replace(usual.traits, filters=("$eq",))
+    assert usual.methods.keys() ^ narrow.methods.keys() == edits
+    assert usual.methods["search"] - narrow.methods["search"] == {"session_id", "since", "until"}
 
-    store = Chroma("released", langchain_embeddings(EMBEDDER))
-    usual, strict = (Description.of(from_langchain(store, strict=one)) for one in (False, True))
-    assert usual.methods.keys() == {
-        "insert_batch",
-        "search",
-        "recall_page",
-        "forget",
-        "forget_user",
-    }
-    assert usual.methods["search"] == {"top_k", "min_score", "where"}
-    assert (usual.traits.filters, usual.traits.scores) == (("$eq",), "metric")
-    assert strict.methods.keys() ^ usual.methods.keys() == {"forget_where", "recall_page"}
-    assert strict.methods["search"] - usual.methods["search"] == {"session_id", "since", "until"}
-    assert [harm for harm, _ in strict.traits.known.values()] == ["convention"]
+
+@needs_frameworks
+@pytest.mark.parametrize("options", [{}, {"strict": False}])
+def test_a_frameworks_loss_fails(options):
+    from langgraph.store.memory import InMemoryStore
+
+    def make_store(env):
+        index = frameworks.langgraph_index(env.embedder)
+        return from_langgraph(InMemoryStore(index=index), **options)
+
+    verdict = verdict_on(make_store, "writes.the_store_keeps_its_own_copy")
+    assert (verdict.outcome, verdict.harm) == ("failed", "loss")
 
 
 def test_a_filter_is_spelt_part_by_part():
@@ -114,9 +134,9 @@ def test_keywords_override_the_traits():
 
     store = InMemoryStore()
     usual = from_langgraph(store).traits
-    own = from_langgraph(store, min_recall=0.9, known={"input.*": None, "a.*": "mine"}).traits
+    own = from_langgraph(store, min_recall=0.9, known={"*": None, "a.*": "mine"}).traits
     assert (usual.min_recall, own.min_recall) == (1, 0.9)
-    assert usual.known.keys() ^ own.known.keys() == {"input.*", "a.*"}
+    assert usual.known.keys() ^ own.known.keys() == {"*", "a.*"}
     with pytest.raises(InvalidInput, match="recall is not a trait"):
         from_langgraph(store, recall=0.9)
     with pytest.raises(InvalidInput, match="known must map"):
@@ -134,13 +154,21 @@ def test_langgraph_embeds_the_content_alone_whatever_the_stores_fields():
 
 
 @needs_frameworks
-def test_langgraph_with_no_index_has_pages_and_no_search():
+def test_langgraph_with_no_index_keeps_facts_alone():
     from langgraph.store.memory import InMemoryStore
 
-    bridge, memory = from_langgraph(InMemoryStore()), Memory(user_id="a.b~002e", content="a cat")
+    assert Description.of(from_langgraph(InMemoryStore())).methods.keys() == {
+        "save",
+        "load",
+        "delete",
+    }
+
+
+@needs_frameworks
+def test_langgraph_takes_a_user_with_a_dot(shipped):
+    bridge, memory = shipped("langgraph"), Memory(user_id="a.b~002e", content="a cat")
     bridge.insert_batch([memory])
-    assert bridge.recall_page(memory.user_id, 1, 5) == [memory]
-    assert bridge.search is None
+    assert [hit.memory for hit in bridge.search(memory.user_id, "a cat")] == [memory]
 
 
 @needs_frameworks
@@ -170,8 +198,6 @@ def test_a_subclass_that_drops_the_filter_is_caught():
     def make_store(env):
         return from_langchain(Leaky(env.name, langchain_embeddings(env.embedder)))
 
-    [check] = [one for one in all_checks() if one.id == "isolation.each_user_sees_their_own"]
-    with closing(CustomTarget(make_store)) as target, ExitStack() as cleanup:
-        verdict, _ = judge(check, target, cleanup)
+    verdict = verdict_on(make_store, "isolation.each_user_sees_their_own")
     assert verdict.outcome == "failed"
     assert "belongs to another user" in verdict.detail

@@ -51,7 +51,7 @@ def mem0(way, env):
     if way == "bridge":
         memory.embedding_model = mem0_embedder(env.embedder)
     env.on_cleanup(memory.close)
-    return from_mem0(memory)
+    return from_mem0(memory, scores="metric")  # so that the vectors themselves are compared
 
 
 def test_the_url_gives_the_bridges_findings(monkeypatch):

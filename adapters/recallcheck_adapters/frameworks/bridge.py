@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from recallcheck import Hit, InvalidInput, Memory, Traits
+from recallcheck_adapters.frameworks.filters import operators_in
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -36,11 +37,10 @@ def class_names(given: object) -> list[str]:
 
 
 OURS = "recallcheck_"
-USER, MEMORY_ID = f"{OURS}user_id", f"{OURS}memory_id"
+USER, _MEMORY_ID = f"{OURS}user_id", f"{OURS}memory_id"
 _CREATED_AT, _SESSION = f"{OURS}created_at", f"{OURS}session_id"
 _INSTANT = f"{OURS}instant"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# The released bridges offer these only when asked, or a run that passed could fail.
 _ONLY_IF_STRICT = ("session_id", "since", "until", "update", "forget_where")
 
 
@@ -49,9 +49,19 @@ class Bridge(ABC):
 
     _times_as_text = False
 
-    def __init__(self, traits: Traits, changes: Mapping[str, Any], lacks: Collection[str]) -> None:
+    def __init__(
+        self,
+        traits: Traits,
+        changes: Mapping[str, Any],
+        lacks: Collection[str],
+        strict: bool = True,
+    ) -> None:
         """The contract asks for what it sees, so the methods and keywords in `lacks` are hidden."""
-        self.traits, self._has_window = overridden(traits, changes), "since" not in lacks
+        offered = traits
+        if not strict:
+            offered, lacks = replace(traits, filters=("$eq",)), [*lacks, *_ONLY_IF_STRICT]
+        self.traits, self._has_window = overridden(offered, changes), "since" not in lacks
+        self._operators = {*traits.filters, *self.traits.filters}
         whole, search = inspect.signature(self.search), partial(self.search)
         kept = [one for one in whole.parameters.values() if one.name not in lacks]
         vars(search)["__signature__"] = whole.replace(parameters=kept)
@@ -70,7 +80,7 @@ class Bridge(ABC):
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> list[Hit]:
-        wanted = {**(where or {})}
+        wanted = {**self._spellable(where or {})}
         if session_id is not None:
             wanted[_SESSION] = f"={session_id}"
         for operator, moment in ("$gte", since), ("$lt", until):
@@ -88,6 +98,13 @@ class Bridge(ABC):
         min_score: float | None,
         offset: int,
     ) -> list[Hit]: ...
+
+    def _spellable(self, where: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Any other operator would reach the framework as something that it never documented."""
+        for operator in operators_in(where):
+            if operator not in self._operators:
+                raise InvalidInput(f"this framework's filter has no {operator}")
+        return where
 
     def _fields(self, memory: Memory) -> dict[str, Any]:
         instant = {_INSTANT: self._instant(memory.created_at)} if self._has_window else {}
@@ -111,6 +128,17 @@ def document_id(user_id: str, memory_id: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([user_id, memory_id])))
 
 
+def key_fields(memory: Memory) -> dict[str, str]:
+    """The id is metadata by the bridge's choice, so it must not bring a NUL there."""
+    return {USER: memory.user_id, _MEMORY_ID: escape(memory.memory_id, r"\x00")}
+
+
+def keyed_memory(fields: Mapping[str, Any], content: str) -> Memory:
+    """From metadata that holds the `key_fields`."""
+    memory_id = unescape(fields[_MEMORY_ID])
+    return memory_from(fields, memory_id=memory_id, user_id=fields[USER], content=content)
+
+
 def memory_from(fields: Mapping[str, Any], *, memory_id: str, user_id: str, content: str) -> Memory:
     return Memory(
         memory_id=memory_id,
@@ -131,54 +159,10 @@ def unescape(escaped: str) -> str:
     return re.sub("~([0-9a-f]{4})", lambda match: chr(int(match[1], 16)), escaped)
 
 
-def lacking(strict: bool) -> tuple[str, ...]:
-    """No framework lists by time. To offer its pages as a timeline, `known` must hide harm."""
-    return ("recall_page",) if strict else _ONLY_IF_STRICT
-
-
-def strictly(filters: tuple[str, ...], **traits: Any) -> Traits:
+def framework_traits(filters: tuple[str, ...], **traits: Any) -> Traits:
     """Traits that excuse every convention, and no harm."""
     known = {"*": ("convention", "the framework does not promise this")}
     return Traits(known=known, filters=filters, **traits)
-
-
-def because(reason: str, *patterns: str) -> dict[str, str]:
-    return dict.fromkeys(patterns, reason)
-
-
-NEVER_PROMISED = {
-    "ties.*": "the framework promises no order among equal scores",
-    "input.*": "the framework promises neither to check input nor to write all of a batch or none",
-}
-UNORDERED_PAGES = because(
-    "the framework's pages follow no promised order",
-    "paging.*order*",
-    "paging.pages_follow_time",
-    "paging.newest_comes_first_by_default",
-    "paging.microseconds_count",
-    "paging.two_thousand_memories_by_page",
-)
-ANOTHER_SCALE = because(
-    "the framework's score, and so its threshold, is not the cosine",
-    "scores.cosine_*",
-    "threshold.the_edge_*",
-    "threshold.only_scores_above_it_are_kept",
-    "threshold.a_near_miss_is_dropped",
-    "*.it_combines_*",
-)
-NEVER_NEGATIVE = {"threshold.zero_is_a_threshold": "no score is below 0, so 0 keeps everything"}
-# Local mode normalises its stored vectors again on every search.
-UNSTEADY_SCORES = {"threshold.a_returned_*": "Qdrant's local mode changes a score's last bits"}
-
-
-def filter_language(*rules: str) -> dict[str, str]:
-    patterns = (f"filters.{rule}" for rule in rules)
-    return because("the framework's filter has its own rules for types and keys", *patterns)
-
-
-def refused_calls(*rules: str) -> dict[str, str]:
-    patterns = (f"writes.{rule}" for rule in rules)
-    return because("the framework may refuse an empty list, or a repeated or absent id", *patterns)
 
 
 def overridden(traits: Traits, changes: Mapping[str, Any]) -> Traits:
@@ -196,8 +180,3 @@ def is_local_qdrant(client: Any) -> bool:
     """Local mode locks its folder, so there is no second handle."""
     options = client.init_options
     return options.get("location") == ":memory:" or options.get("path") is not None
-
-
-def is_milvus_lite(client: Any) -> bool:
-    """Its filters compare as Python does, where True equals 1."""
-    return str(client.get_server_version()).startswith("milvus_lite")

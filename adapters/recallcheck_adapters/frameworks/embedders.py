@@ -21,11 +21,6 @@ class AsLists:
     def many(self, texts: Sequence[str]) -> list[list[float]]:
         return [vector.tolist() for vector in self._embedder.embed_batch(texts)]
 
-    _many = many  # the name in released pickles
-
-
-_AsLists = AsLists  # the name in released pickles
-
 
 class _ForLangChain(AsLists):
     def embed_query(self, text: str) -> list[float]:

@@ -1,6 +1,6 @@
 """Walks a `where`, so that a bridge need only spell each part in its framework's language."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,21 @@ def has_operators(value: Any) -> bool:
     return isinstance(value, Mapping) and any(str(key).startswith("$") for key in value)
 
 
+def parts_of(key: str, value: Any) -> list[Any]:
+    """The filters that `$and`, `$or` or `$not` holds."""
+    return [value] if key == "$not" else list(value)
+
+
+def operators_in(where: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in where.items():
+        if is_logic(key, value):
+            yield key
+            for part in parts_of(key, value):
+                yield from operators_in(part)
+        elif has_operators(value):
+            yield from value
+
+
 def not_empty(where: Mapping[str, Any]) -> Mapping[str, Any]:
     """For a delete. Joined to the user's condition, it would be the bridge that asked for all."""
     if not where:
@@ -39,6 +54,6 @@ class Language:
 
     def _parts(self, key: str, value: Any) -> list[Any]:
         if is_logic(key, value):
-            return [self.group(key, list(map(self.all_of, [value] if key == "$not" else value)))]
+            return [self.group(key, list(map(self.all_of, parts_of(key, value))))]
         asked = value if has_operators(value) else {"$eq": value}
         return [self.condition(key, operator, operand) for operator, operand in asked.items()]

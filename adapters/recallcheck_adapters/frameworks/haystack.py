@@ -6,14 +6,14 @@ from typing import Any
 
 from recallcheck import Embedder, Hit, InvalidInput, Memory, Traits
 from recallcheck_adapters.frameworks.bridge import (
-    MEMORY_ID,
     USER,
     Bridge,
     class_names,
     document_id,
-    memory_from,
+    framework_traits,
+    key_fields,
+    keyed_memory,
     require,
-    strictly,
 )
 from recallcheck_adapters.frameworks.embedders import AsLists
 from recallcheck_adapters.frameworks.filters import (
@@ -46,10 +46,10 @@ def from_haystack(retriever: Any, embedder: Embedder, /, **traits: Any) -> Any:
     names = class_names(retriever)
     if "haystack_integrations.PgvectorEmbeddingRetriever" in names:
         store, lacks = retriever.document_store, ["offset", "min_score"]
-        usual = strictly((*_OPERATORS, "$contains"))
+        usual = framework_traits((*_OPERATORS, "$contains"))
     elif "haystack_integrations.QdrantEmbeddingRetriever" in names:
         store, lacks = retriever._document_store, ["offset"]
-        usual = strictly(
+        usual = framework_traits(
             (*_OPERATORS, "$not"),
             durable=store.location != ":memory:" and store.path is None,
             scores="ordered" if retriever._scale_score else "metric",
@@ -85,7 +85,7 @@ class Haystack(Bridge):
             self._document(
                 id=document_id(m.user_id, m.memory_id),
                 content=m.content,
-                meta=self._fields(m) | {USER: m.user_id, MEMORY_ID: m.memory_id},
+                meta=self._fields(m) | key_fields(m),
                 embedding=self._embedder.one(m.content),
             )
             for m in memories
@@ -99,7 +99,8 @@ class Haystack(Bridge):
         self._store.delete_by_filter(_LANGUAGE.all_of({USER: user_id}))
 
     def forget_where(self, user_id: str, where: Mapping[str, Any]) -> None:
-        self._store.delete_by_filter(_LANGUAGE.all_of({USER: user_id}, not_empty(where)))
+        where = self._spellable(not_empty(where))
+        self._store.delete_by_filter(_LANGUAGE.all_of({USER: user_id}, where))
 
     def _search(
         self,
@@ -116,11 +117,4 @@ class Haystack(Bridge):
             top_k=top_k,
             **({} if min_score is None else {"score_threshold": min_score}),
         )
-        return [Hit(_memory(document), document.score) for document in found["documents"]]
-
-
-def _memory(document: Any) -> Memory:
-    meta = document.meta
-    return memory_from(
-        meta, memory_id=meta[MEMORY_ID], user_id=meta[USER], content=document.content
-    )
+        return [Hit(keyed_memory(one.meta, one.content), one.score) for one in found["documents"]]

@@ -5,65 +5,43 @@ from typing import Any
 
 from recallcheck import Hit, Memory, Traits
 from recallcheck_adapters.frameworks.bridge import (
-    NEVER_PROMISED,
     OURS,
-    UNORDERED_PAGES,
     Bridge,
-    because,
     escape,
-    filter_language,
-    lacking,
+    framework_traits,
     memory_from,
     require,
     require_instance,
-    strictly,
     unescape,
 )
-from recallcheck_adapters.frameworks.filters import (
-    COMPARISONS,
-)
+from recallcheck_adapters.frameworks.filters import COMPARISONS
 
 # Postgres filters on top-level fields only, so metadata lies beside `content`, under a prefix.
 _METADATA = "metadata_"
 
 
-def from_langgraph(store: Any, /, *, strict: bool = False, **traits: Any) -> Any:
+def from_langgraph(store: Any, /, *, strict: bool = True, **traits: Any) -> Any:
     """A LangGraph `BaseStore`, for the contract. Keywords override the bridge's `Traits`."""
     require_instance(store, "langgraph.store.base", "BaseStore", "langgraph")
-    # With no index LangGraph ignores the query, and lists.
-    indexed = bool(getattr(store, "index_config", True))
-    usual = _traits_of(store, indexed)
-    if strict:
-        scores = "ordered" if "scores.cosine_*" in usual.known else "metric"
-        usual = strictly(
-            COMPARISONS, durable=usual.durable, own_embedder=not indexed, scores=scores
-        )
-    lacks = ["min_score", *lacking(strict)]
-    return LangGraphStore(store, usual, traits, lacks if indexed else [*lacks, "search"])
-
-
-def _traits_of(store: Any, indexed: bool) -> Traits:
     in_memory = isinstance(store, require("langgraph.store.memory", "langgraph").InMemoryStore)
-    known = NEVER_PROMISED | UNORDERED_PAGES
-    if not indexed:
-        del known["ties.*"]
-    if in_memory:
-        known |= because("InMemoryStore shares nested values", "*.the_store_keeps_its_own_copy")
-    if in_memory and indexed:
-        known |= filter_language("types_differ", "none_is_not_a_missing_key")
-    index = getattr(store, "index_config", None) or {}
-    if not in_memory and index.get("distance_type", "cosine") != "cosine":
-        known |= because("the index's distance is not the cosine", "scores.cosine_*")
-        if index["distance_type"] == "l2":
-            known |= because("a distance of 0 is not a score of 1", "scores.own_text_scores_one")
-    return Traits(durable=not in_memory, own_embedder=not indexed, known=known)
+    indexed = bool(getattr(store, "index_config", True))
+    distance = (getattr(store, "index_config", None) or {}).get("distance_type", "cosine")
+    usual = framework_traits(
+        COMPARISONS,
+        durable=not in_memory,
+        own_embedder=not indexed,
+        scores="metric" if in_memory or distance == "cosine" else "ordered",
+    )
+    # With no index LangGraph ignores the query, so memories could not be read back.
+    lacks = ["min_score"] if indexed else ["insert_batch", "search", "forget"]
+    return LangGraphStore(store, usual, traits, lacks, strict)
 
 
 class LangGraphStore(Bridge):
     def __init__(
-        self, store: Any, traits: Traits, changes: Mapping[str, Any], lacks: list[str]
+        self, store: Any, traits: Traits, changes: Mapping[str, Any], lacks: list[str], strict: bool
     ) -> None:
-        super().__init__(traits, changes, lacks)
+        super().__init__(traits, changes, lacks, strict)
         self._store = store
         self._put_op = require("langgraph.store.base", "langgraph").PutOp
 
@@ -74,11 +52,6 @@ class LangGraphStore(Bridge):
                 for m in memories
             ]
         )
-
-    def recall_page(self, user_id: str, page: int, page_size: int) -> list[Memory]:
-        offset = (page - 1) * page_size
-        items = self._store.search(_namespace(user_id), limit=page_size, offset=offset)
-        return [_memory(item) for item in items]
 
     def forget(self, user_id: str, memory_ids: Iterable[str]) -> None:
         for memory_id in memory_ids:

@@ -3,23 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from recallcheck import Hit, Memory, Traits
+from recallcheck import Hit, InvalidInput, Memory
 from recallcheck_adapters.frameworks.bridge import (
-    NEVER_NEGATIVE,
-    NEVER_PROMISED,
-    UNSTEADY_SCORES,
     Bridge,
-    because,
     escape,
-    filter_language,
+    framework_traits,
     is_local_qdrant,
-    is_milvus_lite,
-    lacking,
     memory_from,
-    refused_calls,
     require,
     require_instance,
-    strictly,
     unescape,
 )
 from recallcheck_adapters.frameworks.filters import (
@@ -27,39 +19,20 @@ from recallcheck_adapters.frameworks.filters import (
     LISTS_AND_LOGIC,
     has_operators,
     is_logic,
+    parts_of,
 )
 
 _OPERATORS = (*COMPARISONS, *LISTS_AND_LOGIC, "$not")
-_ON_ANY_ENGINE = {
-    **NEVER_PROMISED,
-    # cosine_* and own_text_*. Whether keywords count depends on what else is installed.
-    "scores.[co]*": "mem0's score is from 0 to 1, and may blend in a keyword match",
-    "threshold.only_scores_above_it_are_kept": "mem0 refuses a threshold below 0",
-    "isolation.forget_spares_other_users": "mem0 deletes by id alone, whoever owns it",
-    **because(
-        "mem0 reserves some metadata keys",
-        "isolation.metadata_cannot_name_another_user",
-        "writes.metadata_may_use_any_key",
-    ),
-    **filter_language("awkward_keys_stay_text"),
-    **refused_calls("forget_may_name_an_absent_id", "forget_may_name_an_id_twice"),
-}
-_BY_DISTANCE = NEVER_NEGATIVE | because(
-    "mem0's score here is 1 / (1 + squared distance)",
-    "threshold.the_edge_*",
-    "threshold.a_near_miss_is_dropped",
+_WILDCARD = "*"
+# mem0 gives these a meaning, in a filter or as a field of its results. As data they get a prefix.
+_MEM0S_KEYS = (
+    *("user_id", "agent_id", "run_id", "actor_id", "role", "attributed_to"),
+    *("created_at", "expiration_date", "AND", "OR", "NOT"),
 )
-_FLOOR = {"threshold.none_is_no_threshold": "mem0 drops every score below 0"}
-_BY_ENGINE = {
-    "pgvector": NEVER_NEGATIVE
-    | {"threshold.the_edge_is_inclusive_at_zero": "mem0 raises a negative score to 0"}
-    | filter_language("types_differ", "numbers_compare_by_value"),
-    "qdrant": _FLOOR | filter_language("numbers_compare_by_value"),
-    "chroma": _BY_DISTANCE,
-}
+_DATA = "metadata_"
 
 
-def from_mem0(memory: Any, /, *, strict: bool = False, **traits: Any) -> Any:
+def from_mem0(memory: Any, /, *, strict: bool = True, **traits: Any) -> Any:
     """A mem0 `Memory`, for the contract. Keywords override the bridge's `Traits`.
 
     It calls no LLM, and turns mem0's telemetry off for the rest of the process.
@@ -67,39 +40,25 @@ def from_mem0(memory: Any, /, *, strict: bool = False, **traits: Any) -> Any:
     require_instance(memory, "mem0", "Memory", "mem0")
     for module in ("mem0.memory.telemetry", "mem0.memory.main"):
         vars(require(module, "mem0"))["MEM0_TELEMETRY"] = False  # each copied it at import
-    usual = _traits_of(memory)
-    if strict:  # the score is from 0 to 1, and may blend in a keyword match
-        usual = strictly(
-            _OPERATORS if memory.config.vector_store.provider != "milvus" else ("$eq", "$and"),
-            ids="assigned",
-            metadata="flat",
-            durable=usual.durable,
-            metrics=("l2" if _BY_DISTANCE.items() <= usual.known.items() else "cosine",),
-            scores="ordered",
-        )
-    return Mem0Memory(memory, usual, traits, strict)
-
-
-def _traits_of(memory: Any) -> Traits:
-    provider, engine = memory.config.vector_store.provider, memory.vector_store
-    local = provider == "qdrant" and is_local_qdrant(engine.client)
-    known = _ON_ANY_ENGINE | _BY_ENGINE.get(provider, {}) | (UNSTEADY_SCORES if local else {})
-    if provider == "milvus" and engine.metric_type == "L2":
-        known |= _BY_DISTANCE
-    elif provider == "milvus":
-        known |= _FLOOR
-    if provider == "milvus" and is_milvus_lite(engine.client):
-        known |= filter_language("types_differ")
-    return Traits(ids="assigned", metadata="flat", durable=not local, known=known)
+    return Mem0Memory(memory, traits, strict)
 
 
 class Mem0Memory(Bridge):
-    def __init__(
-        self, memory: Any, traits: Traits, changes: Mapping[str, Any], strict: bool
-    ) -> None:
-        window = () if "$lt" in traits.filters else ("since", "until")
-        super().__init__(traits, changes, ["offset", *window, *lacking(strict)])
-        self._mem0, self._strict = memory, strict
+    def __init__(self, memory: Any, changes: Mapping[str, Any], strict: bool) -> None:
+        provider, engine = memory.config.vector_store.provider, memory.vector_store
+        on_milvus = provider == "milvus"
+        by_distance = provider == "chroma" or (on_milvus and engine.metric_type == "L2")
+        traits = framework_traits(
+            ("$eq", "$and") if on_milvus else _OPERATORS,
+            ids="assigned",
+            metadata="flat",
+            durable=not (provider == "qdrant" and is_local_qdrant(engine.client)),
+            metrics=("l2" if by_distance else "cosine",),
+            scores="ordered",  # from 0 to 1, and may blend in a keyword match
+        )
+        window = ("since", "until") if on_milvus else ()
+        super().__init__(traits, changes, ["offset", *window], strict)
+        self._mem0, self._nests_logic = memory, provider != "chroma"
 
     def insert_batch(self, memories: Iterable[Memory]) -> list[str]:
         return [
@@ -108,7 +67,7 @@ class Mem0Memory(Bridge):
             for added in self._mem0.add(
                 memory.content,
                 user_id=_user(memory.user_id),
-                metadata=self._fields(memory),
+                metadata=_metadata(self._fields(memory)),
                 infer=False,
             )["results"]
         ]
@@ -122,12 +81,10 @@ class Mem0Memory(Bridge):
         min_score: float | None,
         offset: int,
     ) -> list[Hit]:
-        if "user_id" in where and self._strict:  # one dict cannot hold both conditions
-            where = {"$and": [where]}
         found = self._mem0.search(
             query,
             top_k=top_k,
-            filters={**_filters(where), "user_id": _user(user_id)},
+            filters={**self._filters(where), "user_id": _user(user_id)},
             threshold=0.0 if min_score is None else min_score,  # to mem0, None means 0.1
         )
         return [Hit(_memory(result), result["score"]) for result in found["results"]]
@@ -139,8 +96,10 @@ class Mem0Memory(Bridge):
         content: str | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> bool:
+        if self._is_anothers(user_id, memory_id):
+            return False
         try:
-            self._mem0.update(memory_id, content, metadata)
+            self._mem0.update(memory_id, content, metadata and _metadata(metadata))
         except ValueError as error:
             if "not found" not in str(error):  # mem0's way to say that there is no such memory
                 raise
@@ -149,31 +108,47 @@ class Mem0Memory(Bridge):
 
     def forget(self, user_id: str, memory_ids: Iterable[str]) -> None:
         for memory_id in memory_ids:
-            self._mem0.delete(memory_id)
+            if not self._is_anothers(user_id, memory_id):
+                self._mem0.delete(memory_id)
 
     def forget_user(self, user_id: str) -> None:
         self._mem0.delete_all(user_id=_user(user_id))
 
+    def _is_anothers(self, user_id: str, memory_id: str) -> bool:
+        """`update` and `delete` take an id alone, and leave it to the caller whose it is."""
+        found = self._mem0.get(memory_id)
+        return found is not None and found.get("user_id") != _user(user_id)
 
-def _filters(where: Mapping[str, Any]) -> dict[str, Any]:
-    filters: dict[str, Any] = {}
-    for key, value in where.items():
-        if is_logic(key, value):
-            filters[key[1:].upper()] = list(map(_filters, [value] if key == "$not" else value))
-        elif has_operators(value):
-            filters[key] = {operator[1:]: operand for operator, operand in value.items()}
-        else:
-            filters[key] = value
-    return filters
+    def _filters(self, where: Mapping[str, Any], nested: bool = False) -> dict[str, Any]:
+        filters: dict[str, Any] = {}
+        for key, value in where.items():
+            if is_logic(key, value):
+                if nested and not self._nests_logic:
+                    raise InvalidInput("mem0 on Chroma takes one level of $and, $or and $not")
+                parts = parts_of(key, value)
+                filters[key[1:].upper()] = [self._filters(part, nested=True) for part in parts]
+            elif has_operators(value):
+                filters[_key(key)] = {operator[1:]: operand for operator, operand in value.items()}
+            else:
+                filters[_key(key)] = {"eq": value} if value == _WILDCARD else value
+        return filters
 
 
 def _user(user_id: str) -> str:
-    return escape(user_id, r"\s")
+    return escape(user_id, _WILDCARD if user_id == _WILDCARD else r"\s")
+
+
+def _key(key: str) -> str:
+    return _DATA + key if key in _MEM0S_KEYS or str(key).startswith(_DATA) else key
+
+
+def _metadata(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {_key(key): value for key, value in fields.items()}
 
 
 def _memory(result: Mapping[str, Any]) -> Memory:
     return memory_from(
-        result["metadata"],
+        {key.removeprefix(_DATA): value for key, value in result["metadata"].items()},
         memory_id=result["id"],
         user_id=unescape(result["user_id"]),
         content=result["memory"],

@@ -1,14 +1,16 @@
 """Each framework on each engine with its default settings: what `--framework` runs."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, LiteralString
 
-from recallcheck import StoreEnv
-from recallcheck_adapters import frameworks
+from recallcheck import InvalidInput, StoreEnv
+from recallcheck_adapters import client_arguments, frameworks
+
+_DROP_TABLE = "DROP TABLE IF EXISTS {}"
 
 
 @dataclass(frozen=True)
@@ -34,27 +36,34 @@ def _shipped(bridge: Callable[..., Any], *packages: str) -> Callable[[Any], Ship
     return partial(Shipped, bridge, packages)
 
 
-def _url(env: StoreEnv, driver: str = "") -> str:
-    url = str(env.url)
-    return f"postgresql+{driver}://{url.partition('://')[2]}" if driver else url
+def _through_sqlalchemy(env: StoreEnv) -> dict[str, Any]:
+    """An engine's options. SQLAlchemy reads a URL otherwise than libpq, so its own stays bare."""
+    return {"connect_args": client_arguments.postgres(str(env.url))}
 
 
-def _qdrant_place(env: StoreEnv) -> dict[str, Any]:
-    return {"url" if "://" in _url(env) else "path": env.url}
+def _chroma_client(env: StoreEnv) -> Any:
+    import chromadb
+
+    client: Any = chromadb.HttpClient(**client_arguments.chroma(str(env.url)))
+    if hasattr(client, "close"):  # older clients have none
+        env.on_cleanup(client.close)
+    if env.name not in [collection.name for collection in client.list_collections()]:
+        env.on_cleanup(lambda: client.delete_collection(env.name))
+    return client
 
 
 def _qdrant_client(env: StoreEnv) -> Any:
     from qdrant_client import QdrantClient
 
-    client = QdrantClient(**_qdrant_place(env))
+    client = QdrantClient(**client_arguments.qdrant(str(env.url)))
     env.on_cleanup(client.close)
     env.on_cleanup(lambda: client.delete_collection(env.name))
     return client
 
 
-_langchain = partial(_shipped, partial(frameworks.from_langchain, strict=True))
-_langgraph = partial(_shipped, partial(frameworks.from_langgraph, strict=True))
-_mem0 = partial(_shipped, partial(frameworks.from_mem0, strict=True), "mem0ai")
+_langchain = partial(_shipped, frameworks.from_langchain)
+_langgraph = partial(_shipped, frameworks.from_langgraph)
+_mem0 = partial(_shipped, frameworks.from_mem0, "mem0ai")
 _llamaindex = partial(_shipped, frameworks.from_llamaindex)
 _haystack = partial(_shipped, frameworks.from_haystack)
 
@@ -64,7 +73,7 @@ def langchain_pgvector(env: StoreEnv) -> Any:
     from langchain_postgres import PGEngine, PGVectorStore
     from sqlalchemy.exc import ProgrammingError
 
-    engine = PGEngine.from_connection_string(_url(env, "psycopg"))
+    engine = PGEngine.from_connection_string("postgresql+psycopg://", **_through_sqlalchemy(env))
     env.on_cleanup(engine.close)
     try:
         engine.init_vectorstore_table(env.name, vector_size=env.embedder.dim)
@@ -83,9 +92,8 @@ def langchain_milvus(env: StoreEnv) -> Any:
     from langchain_milvus import Milvus
 
     embeddings = frameworks.langchain_embeddings(env.embedder)
-    store = Milvus(
-        embeddings, env.name, connection_args={"uri": env.url}, enable_dynamic_field=True
-    )
+    place = client_arguments.milvus(str(env.url))
+    store = Milvus(embeddings, env.name, connection_args=place, enable_dynamic_field=True)
     env.on_cleanup(lambda: store.client.drop_collection(env.name))
     return store
 
@@ -96,7 +104,7 @@ def langchain_qdrant(env: StoreEnv) -> Any:
 
     store = QdrantVectorStore.construct_instance(
         frameworks.langchain_embeddings(env.embedder),
-        client_options=_qdrant_place(env),
+        client_options=client_arguments.qdrant(str(env.url)),
         collection_name=env.name,
     )
     env.on_cleanup(store.client.close)
@@ -106,19 +114,10 @@ def langchain_qdrant(env: StoreEnv) -> Any:
 
 @_langchain("langchain-chroma", "langchain-core")
 def langchain_chroma(env: StoreEnv) -> Any:
-    import chromadb
     from langchain_chroma import Chroma
 
-    url = urlsplit(_url(env))
-    quiet = chromadb.config.Settings(anonymized_telemetry=False)
-    client = chromadb.HttpClient(
-        str(url.hostname), url.port or 8000, url.scheme == "https", settings=quiet
-    )
-    first = env.name not in [collection.name for collection in client.list_collections()]
-    store = Chroma(env.name, frameworks.langchain_embeddings(env.embedder), client=client)
-    if first:
-        env.on_cleanup(store.delete_collection)
-    return store
+    embeddings = frameworks.langchain_embeddings(env.embedder)
+    return Chroma(env.name, embeddings, client=_chroma_client(env))
 
 
 @_langgraph("langgraph-checkpoint")
@@ -130,16 +129,39 @@ def langgraph(env: StoreEnv) -> Any:
 
 @_langgraph("langgraph-checkpoint-postgres", "langgraph-checkpoint")
 def langgraph_pgvector(env: StoreEnv) -> Any:
-    """Its tables have fixed names, so it needs the empty database that each check is given."""
+    """Its tables have fixed names, which an application may use too, so they get a schema."""
     from langgraph.store.postgres import PostgresStore
     from psycopg import connect
     from psycopg.rows import dict_row
 
-    connection = connect(_url(env), autocommit=True, prepare_threshold=0, row_factory=dict_row)
+    connection = connect(**_own_schema(env), autocommit=True, prepare_threshold=0)
     env.on_cleanup(connection.close)
+    if connection.execute("SELECT current_schema()").fetchone() != (env.name,):
+        raise InvalidInput(
+            "LangGraph needs a schema of its own, and this server ignores a connection's "
+            "search_path. Give the URL of Postgres itself, not of a pooler"
+        )
+    connection.row_factory = dict_row
     store = PostgresStore(connection, index=frameworks.langgraph_index(env.embedder))
     store.setup()
     return store
+
+
+def _own_schema(env: StoreEnv) -> dict[str, Any]:
+    """Makes a schema until the check ends, and gives the arguments that put it first."""
+    from psycopg import connect, sql
+
+    place = client_arguments.postgres(str(env.url))
+    with connect(**place, autocommit=True) as connection:
+        # Now, or LangGraph would put the extension in the schema, and it would go with that.
+        connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        connection.execute(
+            sql.SQL("CREATE SCHEMA IF NOT EXISTS {}").format(sql.Identifier(env.name))
+        )
+        env.on_cleanup(lambda: _drop(env, "DROP SCHEMA IF EXISTS {} CASCADE", env.name))
+        [[usual]] = connection.execute("SHOW search_path")
+    path = re.sub(r"[\\\s]", r"\\\g<0>", f"{env.name},{usual}")  # spaces would end the option
+    return place | {"options": f"{place.get('options', '')} -c search_path={path}"}
 
 
 def _memory(env: StoreEnv, provider: str, **settings: Any) -> Any:
@@ -171,7 +193,8 @@ def mem0_pgvector(env: StoreEnv) -> Any:
 
 @_mem0()
 def mem0_milvus(env: StoreEnv) -> Any:
-    memory = _memory(env, "milvus", url=env.url, token="", embedding_model_dims=env.embedder.dim)
+    place, dims = client_arguments.milvus(str(env.url)), env.embedder.dim
+    memory = _memory(env, "milvus", url=place.pop("uri"), embedding_model_dims=dims, **place)
     env.on_cleanup(memory.vector_store.delete_col)
     return memory
 
@@ -183,15 +206,8 @@ def mem0_qdrant(env: StoreEnv) -> Any:
 
 @_mem0()
 def mem0_chroma(env: StoreEnv) -> Any:
-    url = urlsplit(_url(env))
-    memory = _memory(env, "chroma", host=url.hostname, port=url.port)
-
-    def drop_once() -> None:
-        if env.name in [collection.name for collection in memory.vector_store.list_cols()]:
-            memory.vector_store.delete_col()
-
-    env.on_cleanup(drop_once)
-    return memory
+    """mem0's own settings have no tenant, database, credentials or TLS for a server."""
+    return _memory(env, "chroma", client=_chroma_client(env), path=str(env.directory))
 
 
 def _index(env: StoreEnv, store: Any) -> Any:
@@ -205,10 +221,14 @@ def llamaindex_pgvector(env: StoreEnv) -> Any:
     from llama_index.vector_stores.postgres import PGVectorStore
 
     store = PGVectorStore(
-        _url(env, "psycopg2"), _url(env, "asyncpg"), env.name, embed_dim=env.embedder.dim
+        "postgresql+psycopg2://",
+        "postgresql+psycopg://",  # never called, and unlike asyncpg it takes libpq's parameters
+        env.name,
+        embed_dim=env.embedder.dim,
+        create_engine_kwargs=_through_sqlalchemy(env),
     )
     env.on_cleanup(store.close)
-    env.on_cleanup(lambda: _drop_table(env, f"data_{env.name}"))
+    env.on_cleanup(lambda: _drop(env, _DROP_TABLE, f"data_{env.name}"))
     return _index(env, store)
 
 
@@ -226,31 +246,35 @@ def haystack_pgvector(env: StoreEnv) -> Any:
     from haystack_integrations.document_stores.pgvector import PgvectorDocumentStore
 
     store = PgvectorDocumentStore(
-        connection_string=Secret.from_token(_url(env)),
+        connection_string=Secret.from_token(str(env.url)),
         table_name=env.name,
         keyword_index_name=f"{env.name}_words",
         embedding_dimension=env.embedder.dim,
     )
-    env.on_cleanup(lambda: _drop_table(env, env.name))
+    env.on_cleanup(lambda: _drop(env, _DROP_TABLE, env.name))
     env.on_cleanup(store.close)
     return PgvectorEmbeddingRetriever(document_store=store)
 
 
 @_haystack("qdrant-haystack", "haystack-ai")
 def haystack_qdrant(env: StoreEnv) -> Any:
+    from haystack.utils import Secret
     from haystack_integrations.components.retrievers.qdrant import QdrantEmbeddingRetriever
     from haystack_integrations.document_stores.qdrant import QdrantDocumentStore
 
+    place = client_arguments.qdrant(str(env.url))
+    if place.get("api_key"):
+        place["api_key"] = Secret.from_token(place["api_key"])
     store = QdrantDocumentStore(
-        **_qdrant_place(env), index=env.name, embedding_dim=env.embedder.dim, progress_bar=False
+        **place, index=env.name, embedding_dim=env.embedder.dim, progress_bar=False
     )
     env.on_cleanup(store.close)
     env.on_cleanup(lambda: store._client and store._client.delete_collection(env.name))
     return QdrantEmbeddingRetriever(store)
 
 
-def _drop_table(env: StoreEnv, name: str) -> None:
+def _drop(env: StoreEnv, statement: LiteralString, name: str) -> None:
     from psycopg import connect, sql
 
-    with connect(_url(env), autocommit=True) as connection:
-        connection.execute(sql.SQL("DROP TABLE IF EXISTS {}").format(sql.Identifier(name)))
+    with connect(str(env.url), autocommit=True) as connection:
+        connection.execute(sql.SQL(statement).format(sql.Identifier(name)))

@@ -78,7 +78,7 @@ RIVALS = {
 @pytest.mark.parametrize("rival", RIVALS)
 @pytest.mark.parametrize("swap", ["none", "told", "silent"])
 def test_a_write_between_an_updates_read_and_its_write(monkeypatch, rival, swap):
-    """With a conditional write the rival has a handle of its own, and without one the same."""
+    """The rival has a handle of its own. Without a conditional write, it waits its turn."""
     write, outcomes = RIVALS[rival]
     decode, real_swap, rivals = codec.decode, MemoryDriver.swap, []
 
@@ -86,14 +86,16 @@ def test_a_write_between_an_updates_read_and_its_write(monkeypatch, rival, swap)
         real_swap(*given)
 
     if swap == "none":
-        abilities = replace(MemoryDriver.abilities, lacks={"swap": "none"})
+        abilities = replace(
+            MemoryDriver.abilities, conditional_delete=False, lacks={"swap": "none"}
+        )
         monkeypatch.setattr(MemoryDriver, "abilities", abilities)
     elif swap == "silent":
         monkeypatch.setattr(MemoryDriver, "swap", silently)
 
     def interrupted(row):
         monkeypatch.setattr(codec, "decode", decode)
-        rivals.append(pool.submit(write, store if swap == "none" else other))
+        rivals.append(pool.submit(write, other))
         wait(rivals, 0.05 if swap == "none" else None)
         return decode(row)
 

@@ -319,6 +319,7 @@ def test_names_that_an_engine_would_merge_stay_apart():
         {"url": "http://127.0.0.1:1"},
         {"clock": 5},
         {"timeout": 0},
+        {"single_machine": "no"},
         {"embedder": DeterministicEmbedder(1)},
     ],
 )

@@ -35,7 +35,12 @@ from recallcheck_adapters.pgvector.rows import copy_blocks, parameters, row_with
 from recallcheck_adapters.pgvector.session import Client, Sessions
 
 ABILITIES = Abilities(
-    exact_search=True, exact_order=True, keeps_vectors=True, parallel_writes=True, filters=OPERATORS
+    exact_search=True,
+    exact_order=True,
+    keeps_vectors=True,
+    parallel_writes=True,
+    conditional_delete=True,
+    filters=OPERATORS,
 )
 
 # By metric: the distance operator, the index's operator class, and the score of a distance.
@@ -156,6 +161,11 @@ class PostgresDriver(Driver):
 
     def delete(self, owner: bytes, keys: Sequence[bytes]) -> None:
         self._write(_DELETE.format("AND key = ANY(%(keys)s)"), {"owner": owner, "keys": list(keys)})
+
+    def delete_unchanged(self, owner: bytes, stamps: Mapping[bytes, str]) -> int:
+        unchanged = "AND key = ANY(%(keys)s) AND stamp = ANY(%(stamps)s)"  # no two rows share one
+        values = {"owner": owner, "keys": list(stamps), "stamps": list(stamps.values())}
+        return self._write(_DELETE.format(unchanged), values)
 
     def delete_owner(self, owner: bytes) -> None:
         self._write(_DELETE.format(""), {"owner": owner})

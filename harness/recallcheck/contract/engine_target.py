@@ -57,11 +57,9 @@ class EngineTarget(Target):
             self._reasons = native_lacks(abilities)
         else:
             self.traits = Traits(metrics=METRICS, score_tolerance=0, filters=OPERATORS)
-            self._reasons = {
-                feature: reason
-                for feature, reason in abilities.lacks.items()
-                if feature in ("swap", "index")  # all else is made up for above the driver
-            }
+            # All else is made up for above the driver.
+            no_index = abilities.lacks.get("index")
+            self._reasons = {"index": no_index} if no_index else {}
         if server.engine.is_volatile:
             self._reasons["new_process"] = f"the {server.engine.name} fake lives in one process"
 

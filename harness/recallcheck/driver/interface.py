@@ -129,6 +129,7 @@ class Abilities:
     nested_fields: bool = True  # `Row.fields` may hold None, lists and objects
     slow_to_open: bool = False  # a new collection needs seconds in the background before use
     silent_swap: bool = False  # `swap` returns None: the engine does not say whether it wrote
+    conditional_delete: bool = False  # it has `delete_unchanged`, and `swap` too
     # The operators that it translates. With any, it heeds a whole `Selection`, and has
     # `ordered_where`, `delete_where` and `patch` unless it lacks them.
     filters: tuple[str, ...] = ()
@@ -258,6 +259,14 @@ class Driver(ABC):
         Returns whether it was written, or None under `Abilities.silent_swap`.
         """
         raise Unsupported(self.abilities.lacks["swap"])
+
+    def delete_unchanged(self, owner: bytes, stamps: Mapping[bytes, str]) -> int:
+        """Remove each of up to 1,000 keys, atomically if it has its stamp. Returns how many."""
+        raise Unsupported("this driver has no conditional delete")
+
+    def owners_of_expired(self, now: int) -> list[bytes]:
+        """Those with a fact whose `micros` is at most `now`, if the driver knows at no cost."""
+        return []
 
     def build_index(self, usual: Nearest, rows: int) -> str:
         """Wait until the vector index covers all rows and would serve this call. Says how it knows.

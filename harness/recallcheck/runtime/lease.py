@@ -12,18 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from filelock import FileLock, Timeout
 
 from recallcheck.model.errors import InvalidInput
+from recallcheck.stores.file_system import home as home
 
 _FORMAT = 1
-
-
-def home() -> Path:
-    """Named stores, and the records of running servers."""
-    chosen = os.environ.get("RECALLCHECK_HOME") or platformdirs.user_data_dir("recallcheck")
-    return Path(chosen).expanduser().absolute()
 
 
 class Lease:

@@ -43,11 +43,15 @@ def open_store(
     name: str | None = None,
     clock: Clock | None = None,
     timeout: float = CALL_SECONDS,
+    single_machine: bool = False,
 ) -> Iterator[ScopableStore]:
     """Open a store, starting the engine unless `url` points to one.
 
     Without `name` the data is removed at exit. With it the data stays, and opening the same name
     again gives a second handle on it. `timeout` is the seconds that one request may take.
+
+    `single_machine` says that every writer of `name` at `url` runs on this machine with one
+    RECALLCHECK_HOME. Without it, an edit that the engine cannot make atomic is refused.
     """
     chosen = find_engine(engine)
     embedder = DeterministicEmbedder() if embedder is None else embedder
@@ -60,6 +64,8 @@ def open_store(
     if clock is not None and not callable(clock):
         raise InvalidInput("clock must be a callable that returns an aware datetime")
     timeout = valid.positive(timeout, "timeout")
+    if not isinstance(single_machine, bool):
+        raise InvalidInput("single_machine must be True or False")
     url = os.fspath(url) if isinstance(url, os.PathLike) else url
     if url is not None and isinstance(chosen.embedded, InProcess) and chosen.embedded.url_is_path:
         _check_path(url, engine)
@@ -72,7 +78,11 @@ def open_store(
             driver = stack.enter_context(server.temporary_collection(connection, dim, metric, view))
         else:
             driver = open_collection(connection, Collection(collection_name, dim, metric, view))
-        yield view_of(driver, embedder, clock or system_clock)
+        # Even a loopback address may be a tunnel's, to a server that other machines write to.
+        others_may_write = name is not None and url is not None and chosen.remote is not None
+        yield view_of(
+            driver, embedder, clock or system_clock, single_machine or not others_may_write
+        )
 
 
 def _check_path(url: object, engine: str) -> None:

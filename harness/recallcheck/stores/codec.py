@@ -33,6 +33,10 @@ def fact_owner(user: bytes) -> bytes:
     return b"f" + user
 
 
+def holds_facts(owner: bytes) -> bool:
+    return owner.startswith(b"f")
+
+
 def new_stamps(count: int) -> list[str]:
     return secrets.token_bytes(8 * count).hex(" ", 8).split()
 

@@ -1,12 +1,10 @@
-"""Changes that read before they write, on any driver: `update` and `forget_where`."""
+"""Changes that read before they write, on any driver: `update`, and a removal by a test."""
 
-import threading
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from recallcheck.driver.batching import chunks, fetch_all
 from recallcheck.driver.interface import Driver, Point, Row
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import EngineUnavailable
@@ -16,39 +14,22 @@ from recallcheck.stores import codec
 _ATTEMPTS = 1000
 
 
-class Turns:
-    """On one handle, plain writes to an owner's memories run together, and an edit runs alone."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._writers: Counter[bytes] = Counter()
-        self._edited: set[bytes] = set()
-
-    @contextmanager
-    def writing(self, owners: Collection[bytes]) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._edited.isdisjoint(owners))
-            self._writers.update(owners)
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._writers -= Counter(owners)
-                self._changed.notify_all()
-
-    @contextmanager
-    def editing(self, owner: bytes) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: owner not in self._edited)
-            self._edited.add(owner)  # at once, so that a stream of writes cannot starve it
-        try:
-            with self._changed:
-                self._changed.wait_for(lambda: owner not in self._writers)
-            yield
-        finally:
-            with self._changed:
-                self._edited.remove(owner)
-                self._changed.notify_all()
+def remove_matching(
+    driver: Driver, owner: bytes, rows: Iterable[Row], matches: Callable[[Row], bool]
+) -> None:
+    """A row that has changed since it was read is tested again. The caller has the owner's turn."""
+    for _ in range(_ATTEMPTS):
+        stamps = {row.key: row.stamp for row in rows if matches(row)}
+        doubtful: list[bytes] = []
+        for keys in chunks(sorted(stamps), 1000):
+            if not driver.abilities.conditional_delete:
+                driver.delete(owner, keys)
+            elif driver.delete_unchanged(owner, {key: stamps[key] for key in keys}) < len(keys):
+                doubtful += keys
+        if not doubtful:
+            return
+        rows = fetch_all(driver, owner, doubtful)
+    raise EngineUnavailable(f"a removal met {_ATTEMPTS} other writes in a row, and is unfinished")
 
 
 def update(

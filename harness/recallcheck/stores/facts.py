@@ -1,34 +1,41 @@
 """Versioned facts with deadlines, on any driver. A fact is a row whose `micros` is its deadline."""
 
 import json
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from recallcheck.driver.batching import fetch_all
 from recallcheck.driver.interface import Driver, Point, Row
 from recallcheck.model.errors import ConflictError, EngineUnavailable
 from recallcheck.model.protocol import Clock
 from recallcheck.model.time import to_micros
 from recallcheck.model.values import Entry
-from recallcheck.stores import codec
+from recallcheck.stores import codec, edits
+from recallcheck.stores.deadlines import NEVER, Deadlines
+from recallcheck.stores.turns import Turns
 
-_NEVER = 2**62
-_TOMBSTONE = -_NEVER  # a deadline that has always passed
+_TOMBSTONE = -NEVER  # a deadline that has always passed
 _LINEAGE = 64  # earlier stamps that a fact keeps, for engines that do not say who won a swap
-_LOCKS = 64
 _ATTEMPTS = 1000
 
 
 class FactTable:
     """Takes arguments that are already valid."""
 
-    def __init__(self, driver: Driver, clock: Clock) -> None:
+    def __init__(self, driver: Driver, clock: Clock, single_machine: bool) -> None:
         self._driver = driver
         self._clock = clock
-        # Where the engine has no atomic swap, these are all that keeps racing writes apart.
-        self._locks = [threading.Lock() for _ in range(_LOCKS)]
+        abilities = driver.abilities
+        # Under `silent_swap` every write is a swap, a delete too.
+        engine_suffices = abilities.conditional_delete or abilities.silent_swap
+        self._turns = Turns(None if engine_suffices else driver.collection.name)
+        # Otherwise, clearing an expired fact could remove one that has just replaced it.
+        self._clears = abilities.conditional_delete or (
+            single_machine and not abilities.silent_swap
+        )
+        self._deadlines = Deadlines()
         self._filler = np.eye(1, driver.collection.dim, dtype=np.float32)[0]
 
     def get(self, owner: bytes, key: bytes) -> Entry | None:
@@ -41,7 +48,8 @@ class FactTable:
     def put(
         self, owner: bytes, key: bytes, value: Any, expected_version: int | None, ttl: float | None
     ) -> int:
-        with self._lock(owner):
+        with self._turns.editing(owner):
+            self._clear(owner, self._now())
             for old in self._attempts(owner, key):
                 current = entry.version if (entry := self._live(old)) else 0
                 if expected_version not in (None, current):
@@ -49,13 +57,16 @@ class FactTable:
                         f"expected_version is {expected_version}, but the key "
                         + (f"is at version {current}" if current else "does not exist")
                     )
-                text = _text(value, current + 1, old)
-                if self._replace(old, Row(owner, key, self._deadline(ttl), text)):
+                new = Row(owner, key, self._deadline(ttl), _text(value, current + 1, old))
+                if self._clears:
+                    self._deadlines.note(owner, new.micros)
+                if self._replace(old, new):
                     break
         return current + 1
 
     def delete(self, owner: bytes, key: bytes) -> None:
-        with self._lock(owner):
+        with self._turns.editing(owner):
+            self._clear(owner, self._now())
             if not self._driver.abilities.silent_swap:
                 self._driver.delete(owner, [key])
                 return
@@ -67,8 +78,25 @@ class FactTable:
                     return
 
     def delete_all(self, owner: bytes) -> None:
-        with self._lock(owner):
+        with self._turns.editing(owner):
             self._driver.delete_owner(owner)
+            self._deadlines.reset(owner, [])
+
+    def clear_expired(self) -> None:
+        """Of every owner who is known to have any. Finding the rest would scan the collection."""
+        now = self._now()
+        for owner in {*self._deadlines.due(now), *self._driver.owners_of_expired(now)}:
+            with self._turns.editing(owner):
+                self._deadlines.reset(owner, self._clear(owner, NEVER))
+
+    def _clear(self, owner: bytes, horizon: int) -> list[int]:
+        """Remove the owner's expired facts. Returns the deadlines to come, up to `horizon`."""
+        if not self._clears:
+            return []
+        listed, now = self._driver.listing_between(owner, _TOMBSTONE, horizon), self._now()
+        expired = fetch_all(self._driver, owner, [one.key for one in listed if one.micros <= now])
+        edits.remove_matching(self._driver, owner, expired, lambda row: row.micros <= now)
+        return [one.micros for one in listed if one.micros > now]
 
     def _attempts(self, owner: bytes, key: bytes) -> Iterator[Row | None]:
         """The current row, read anew after each lost race."""
@@ -109,15 +137,12 @@ class FactTable:
         return Entry(body["value"], body["version"])
 
     def _deadline(self, ttl: float | None) -> int:
-        if ttl is None or ttl * 1_000_000 >= _NEVER:
-            return _NEVER
+        if ttl is None or ttl * 1_000_000 >= NEVER:
+            return NEVER
         return self._now() + round(ttl * 1_000_000)
 
     def _now(self) -> int:
         return to_micros(self._clock(), "the clock's time")
-
-    def _lock(self, owner: bytes) -> threading.Lock:
-        return self._locks[hash(owner) % _LOCKS]
 
 
 def _text(value: Any, version: int, old: Row | None) -> str:

@@ -1,7 +1,7 @@
 """The `file` fake: rows in one file, under the same normalized view as the real engines."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -47,6 +47,17 @@ class FileDriver(Driver):
     def delete(self, owner: bytes, keys: Sequence[bytes]) -> None:
         with self._log.writing() as index:
             self._remove(self._table(index), owner, keys)
+
+    def delete_unchanged(self, owner: bytes, stamps: Mapping[bytes, str]) -> int:
+        with self._log.writing() as index:
+            table = self._table(index)
+            keys = table.rows.unchanged(owner, stamps)
+            self._remove(table, owner, keys)
+            return len(keys)
+
+    def owners_of_expired(self, now: int) -> list[bytes]:
+        with self._log.reading() as index:
+            return self._table(index).rows.owners_of_expired(now)
 
     def delete_owner(self, owner: bytes) -> None:
         with self._log.writing() as index:

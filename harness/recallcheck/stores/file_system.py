@@ -1,4 +1,4 @@
-"""What the file fake asks of the file system: a lock, durable renames and plain errors."""
+"""What the stores ask of the file system: a home, a lock, durable renames and plain errors."""
 
 import itertools
 import os
@@ -9,12 +9,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import platformdirs
 from filelock import FileLock, Timeout
 
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
 
 LOCK_SECONDS = 60.0
-_POLL_SECONDS = 0.001
+POLL_SECONDS = 0.001
+
+
+def home() -> Path:
+    """Named stores, their locks, and the records of running servers."""
+    chosen = os.environ.get("RECALLCHECK_HOME") or platformdirs.user_data_dir("recallcheck")
+    return Path(chosen).expanduser().absolute()
 
 
 @contextmanager
@@ -52,7 +59,7 @@ def locked(path: Path) -> Iterator[None]:
             lock.release()
         if time.monotonic() > deadline:
             raise EngineUnavailable(f"another handle kept {path} locked for {LOCK_SECONDS:g} s")
-        time.sleep(_POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
     try:
         yield
     finally:

@@ -1,7 +1,7 @@
 """The `memory` fake: rows in a dict, under the same normalized view as the real engines."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 
 from recallcheck.driver.engine import Engine, InProcess
@@ -15,8 +15,12 @@ from recallcheck.driver.interface import (
     SortKey,
 )
 from recallcheck.model.errors import EngineRefused
+from recallcheck.stores import codec
+from recallcheck.stores.deadlines import Deadlines
 
-FAKE_ABILITIES = Abilities(keeps_vectors=True, lacks={"index": "the fake has no vector index"})
+FAKE_ABILITIES = Abilities(
+    keeps_vectors=True, conditional_delete=True, lacks={"index": "the fake has no vector index"}
+)
 
 
 class Rows:
@@ -24,9 +28,12 @@ class Rows:
 
     def __init__(self) -> None:
         self._owners: dict[bytes, dict[bytes, tuple[Row, SortKey, float]]] = {}
+        self._deadlines = Deadlines()
 
     def put(self, row: Row, length: float) -> None:
         self._owners.setdefault(row.owner, {})[row.key] = row, SortKey(row.micros, row.key), length
+        if codec.holds_facts(row.owner):
+            self._deadlines.note(row.owner, row.micros)
 
     def remove(self, owner: bytes, keys: Sequence[bytes]) -> None:
         rows = self._owners.get(owner, {})
@@ -34,12 +41,21 @@ class Rows:
             rows.pop(key, None)
         if not rows:
             self._owners.pop(owner, None)
+            self._deadlines.reset(owner, [])
 
     def keys(self, owner: bytes) -> list[bytes]:
         return list(self._owners.get(owner, {}))
 
     def stamp(self, owner: bytes, key: bytes) -> str | None:
         return next((row.stamp for row in self.fetch(owner, [key])), None)
+
+    def unchanged(self, owner: bytes, stamps: Mapping[bytes, str]) -> list[bytes]:
+        return [key for key, stamp in stamps.items() if self.stamp(owner, key) == stamp]
+
+    def owners_of_expired(self, now: int) -> list[bytes]:
+        for owner in self._deadlines.due(now):  # the fact may have gone, or been renewed
+            self._deadlines.reset(owner, (found.micros for found in self.listing(owner, None)))
+        return self._deadlines.due(now)
 
     def listing(self, owner: bytes, longer_than: float | None) -> list[SortKey]:
         return [
@@ -79,6 +95,16 @@ class MemoryDriver(Driver):
     def delete(self, owner: bytes, keys: Sequence[bytes]) -> None:
         with _LOCK:
             self._rows.remove(owner, keys)
+
+    def delete_unchanged(self, owner: bytes, stamps: Mapping[bytes, str]) -> int:
+        with _LOCK:
+            keys = self._rows.unchanged(owner, stamps)
+            self._rows.remove(owner, keys)
+            return len(keys)
+
+    def owners_of_expired(self, now: int) -> list[bytes]:
+        with _LOCK:
+            return self._rows.owners_of_expired(now)
 
     def delete_owner(self, owner: bytes) -> None:
         with _LOCK:

@@ -8,7 +8,7 @@ from recallcheck.driver.batching import chunks, upsert_distinct
 from recallcheck.driver.interface import Driver, Point, Position, Selection
 from recallcheck.model import filters, limits
 from recallcheck.model import validation as valid
-from recallcheck.model.errors import InvalidInput
+from recallcheck.model.errors import InvalidInput, Unsupported
 from recallcheck.model.protocol import Clock, Embedder, ScopableStore, SortOrder, Vector, Where
 from recallcheck.model.time import to_micros
 from recallcheck.model.values import Entry, Hit, Memory, Page
@@ -19,18 +19,28 @@ from recallcheck.stores.native import NativeStore
 from recallcheck.stores.search import Query, Scanner, best_hits
 from recallcheck.stores.selection import pushed_down, selects
 from recallcheck.stores.timeline import Timeline, read_cursor, write_cursor
+from recallcheck.stores.turns import Turns
 
 
 class NormalizedStore:
-    """Validates every call, then does it exactly. All data is the engine's."""
+    """Validates every call, then does it exactly. All data is the engine's.
 
-    def __init__(self, driver: Driver, embedder: Embedder, clock: Clock) -> None:
+    `single_machine` says that every writer shares this machine's locks, as the writers of a
+    throwaway collection do. The locks then stand in for the conditional calls that a driver lacks.
+    """
+
+    def __init__(
+        self, driver: Driver, embedder: Embedder, clock: Clock, single_machine: bool = True
+    ) -> None:
+        abilities = driver.abilities
         self._driver = driver
         self._embedder = embedder
         self._clock = clock
-        self._facts = FactTable(driver, clock)
+        self._facts = FactTable(driver, clock, single_machine)
         self._scanner, self._timeline = Scanner(driver), Timeline(driver)
-        self._turns = edits.Turns()
+        self._turns = Turns(None if abilities.conditional_delete else driver.collection.name)
+        self._no_swap = None if single_machine else abilities.lacks.get("swap")
+        self._no_conditional_delete = not (single_machine or abilities.conditional_delete)
 
     def for_user(self, user_id: str) -> ScopableStore:
         return ScopedStore(self, user_id)
@@ -47,6 +57,7 @@ class NormalizedStore:
             chosen, their_places = [batch[i] for i in some], [places[i] for i in some]
             return codec.encode(chosen, their_places, checked.take(some, axis=0), self._driver)
 
+        self._facts.clear_expired()
         with self._turns.writing(set(map(codec.memory_owner, {user for user, _ in last}))):
             # One order for all writers, so that overlapping batches cannot deadlock.
             upsert_distinct(self._driver, [last[key] for key in sorted(last)], encode)
@@ -137,11 +148,14 @@ class NormalizedStore:
         owner, key = _memories_of(user_id), valid.identifier(memory_id, "memory_id")
         if metadata is not None:
             valid.metadata(metadata, "metadata")
+        if self._no_swap:
+            raise _not_atomic("update", self._no_swap)
         embedded = None
         if content is not None:
             valid.text(content, "content")
             # As `insert_batch` does: a model may embed a query in another way.
             embedded = content, self._embedded([content], "the vector of content")[0]
+        self._facts.clear_expired()
         with self._turns.editing(owner):
             return edits.update(self._driver, owner, key, embedded, metadata or {})
 
@@ -149,21 +163,22 @@ class NormalizedStore:
         owner = _memories_of(user_id)
         ids = valid.batch(memory_ids, "memory_ids")
         keys = {valid.identifier(one, f"memory_ids[{index}]") for index, one in enumerate(ids)}
+        self._facts.clear_expired()
         with self._turns.writing([owner]):
-            self._delete(owner, keys)
+            for some in chunks(sorted(keys), 1000):
+                self._driver.delete(owner, some)
 
     def forget_where(self, user_id: str, where: Where) -> None:
         owner, selection = _memories_of(user_id), Selection(filters.required(filters.parse(where)))
+        if self._no_conditional_delete:
+            raise _not_atomic("forget_where", "this engine's driver has no conditional delete")
+        self._facts.clear_expired()
         if (asked := pushed_down(selection, self._driver)) is None:
             return
         with self._turns.editing(owner):
             rows = self._scanner.rows(owner, asked)
-            self._delete(owner, {row.key for row in rows if selects(selection, row)})
+            edits.remove_matching(self._driver, owner, rows, lambda row: selects(selection, row))
         self._scanner.drop(owner)
-
-    def _delete(self, owner: bytes, keys: set[bytes]) -> None:
-        for some in chunks(sorted(keys), 1000):
-            self._driver.delete(owner, some)
 
     def forget_user(self, user_id: str) -> None:
         with self._turns.writing([_memories_of(user_id)]):
@@ -171,6 +186,7 @@ class NormalizedStore:
         self._scanner.drop(_memories_of(user_id))
         self._timeline.drop(_memories_of(user_id))
         self._facts.delete_all(_facts_of(user_id))
+        self._facts.clear_expired()
 
     def save(self, user_id: str, key: str, value: Any) -> None:
         self.put(user_id, key, value)
@@ -196,13 +212,26 @@ class NormalizedStore:
             expected_version = valid.integer(expected_version, "expected_version", 0, 2**63 - 1)
         if ttl is not None and (ttl := valid.number(ttl, "ttl")) < 0:
             raise InvalidInput("ttl must not be negative")
+        if expected_version is not None and self._no_swap:
+            raise _not_atomic("put with expected_version", self._no_swap)
+        self._facts.clear_expired()
         return self._facts.put(owner, encoded_key, value, expected_version, ttl)
 
     def delete(self, user_id: str, key: str) -> None:
-        self._facts.delete(_facts_of(user_id), valid.identifier(key, "key"))
+        owner, encoded_key = _facts_of(user_id), valid.identifier(key, "key")
+        self._facts.clear_expired()
+        self._facts.delete(owner, encoded_key)
 
     def keys(self, user_id: str) -> list[str]:
         return self._facts.keys(_facts_of(user_id))
+
+
+def _not_atomic(call: str, why: str) -> Unsupported:
+    return Unsupported(
+        f"{call} was refused, since it could undo a write from another machine: {why}. "
+        "If every writer of this name runs on this machine with one RECALLCHECK_HOME, open the "
+        "store with single_machine=True. For several machines, use pgvector"
+    )
 
 
 def _memories_of(user_id: str) -> bytes:
@@ -220,7 +249,9 @@ def _descending(sort_order: str) -> bool:
 VIEWS = ("native", "normalized")
 
 
-def view_of(driver: Driver, embedder: Embedder, clock: Clock) -> ScopableStore:
+def view_of(
+    driver: Driver, embedder: Embedder, clock: Clock, single_machine: bool = True
+) -> ScopableStore:
     if driver.collection.exact:
-        return NormalizedStore(driver, embedder, clock)
+        return NormalizedStore(driver, embedder, clock, single_machine)
     return NativeStore(driver, embedder)

@@ -238,7 +238,7 @@ class Concurrency:
         """Of threads that expect the same version, one is written and the rest conflict."""
         _expect_one_winner(scene, [scene.store])
 
-    @check("put", "get", "expected_version", "second_handle", "swap", tier="full")
+    @check("put", "get", "expected_version", "second_handle", tier="full")
     def test_one_conditional_write_wins_across_handles(self, scene: Scene) -> None:
         """The same holds when each thread has a handle of its own."""
         _expect_one_winner(scene, [scene.second_handle() for _ in range(_THREADS)])
@@ -248,7 +248,7 @@ class Concurrency:
         """Unconditional puts never conflict, and no two return the same version."""
         _expect_no_version_twice(scene, [scene.store])
 
-    @check("put", "get", "second_handle", "swap", tier="full")
+    @check("put", "get", "second_handle", tier="full")
     def test_racing_puts_each_get_a_version_across_handles(self, scene: Scene) -> None:
         """The same holds when each thread has a handle of its own."""
         _expect_no_version_twice(scene, [scene.second_handle() for _ in range(_THREADS)])

@@ -179,3 +179,14 @@ def test_the_password_does_not_cross_the_host(hosted, capsys, caplog):
         shown += [str(caught.getrepr(funcargs=True, tbfilter=True))]
     assert all("***" in text for text in shown)
     assert [text for text in shown if "hunter" in text] == []
+
+
+def test_a_keyword_that_is_not_named_is_not_offered_but_its_method_is_known_to_take_any():
+    class Open:
+        def search(self, user_id, query, top_k, since=None, **keywords): ...
+        def recall_page(self, user_id, page, page_size): ...
+        def helper(self, **keywords): ...
+
+    described = Description.of(Open())
+    assert described.open_ended == {"search"}
+    assert described.methods["search"] & {"since", "until"} == {"since"}

@@ -50,6 +50,7 @@ def test_jobs_give_the_verdicts_of_one_process(runner):
         (["--engine", "memory"], "a store of your own"),
         ([*SOME, "--tier", "full"], "the quick tier"),
         ([*SOME, "--", "-x"], "arguments for pytest"),
+        ([*SOME, "--disposable"], "cannot go with --disposable"),
     ],
 )
 def test_jobs_are_refused_where_they_could_change_a_verdict(runner, arguments, complaint):

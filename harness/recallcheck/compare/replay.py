@@ -22,6 +22,7 @@ from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.host import UnusableStore
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput, Unsupported
 from recallcheck.model.protocol import METRICS
+from recallcheck.runtime.scratch import NotDisposable
 
 _QUOTE = 12  # characters in a row that count as a quotation
 _WHOLE = 4  # or as many as this, if they are a whole text
@@ -44,6 +45,8 @@ def blamed_on(
         yield
     except passing:
         raise
+    except NotDisposable as error:  # a wrong call, and no failure of the target's
+        raise NotDisposable(f"{name}: {error}") from None
     except (Exception, SystemExit, Hung) as error:
         ours = isinstance(
             error, UnusableStore | EngineUnavailable | EngineRefused | Unsupported | InvalidInput

@@ -8,7 +8,6 @@ from pathlib import Path
 from recallcheck.contract.custom_target import UnusableStore
 from recallcheck.contract.target import Target
 from recallcheck.driver.address import Address, redact
-from recallcheck.fuzz.excuses import avoided_for
 from recallcheck.fuzz.machine import Effort, Tally, explore
 from recallcheck.fuzz.script import URL_VARIABLE, script
 from recallcheck.fuzz.shrink import REPLAYS, Shrinker
@@ -16,7 +15,7 @@ from recallcheck.fuzz.targets import TargetSpec
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.command import Command
 from recallcheck.hosting.factory import Factory
-from recallcheck.model.errors import EngineUnavailable
+from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.report.terminal import printable
 from recallcheck.runner.out import check_writable, clear
 from recallcheck.runner.plan import NO_ENGINE
@@ -24,6 +23,7 @@ from recallcheck.runner.supervision import interrupted, stop_signals
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.process import bypass_proxy
 from recallcheck.runtime.registry import find_engine
+from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.runtime.signals import uninterrupted
 
 _ATTEMPTS = 20  # of a script whose divergence comes and goes
@@ -53,7 +53,8 @@ def fuzz_targets(
                 spec = TargetSpec(
                     None if engine == NO_ENGINE else engine, view, server_options, own, call_timeout
                 )
-                status = max(status, _Fuzzing(spec, metric, effort, out).run(fail_on))
+                gate = "any" if factory is not None and own is None else fail_on
+                status = max(status, _Fuzzing(spec, metric, effort, out).run(gate))
                 if signals:  # a client turned the interruption into an error of its own
                     break
         except KeyboardInterrupt:
@@ -83,6 +84,8 @@ class _Fuzzing:
                 self._address = target.server.address if target.server else None
                 if not (lack := self._metric and target.lacks(self._metric)):
                     return self._search(target)
+        except NotDisposable as error:
+            raise InvalidInput(self._safe(str(error))) from None
         except (Exception, SystemExit, Hung) as error:
             ours = isinstance(error, EngineUnavailable | UnusableStore)
             reason = str(error) if ours else f"{type(error).__name__}: {error}"
@@ -96,8 +99,6 @@ class _Fuzzing:
 
     def _search(self, target: Target) -> int:
         print(f"Fuzzing {self._title(target)} (seed {self._effort.seed})", flush=True)
-        if avoided := avoided_for(target):
-            print(f"  Left out for the store's known failures: {', '.join(sorted(avoided))}")
         tally, started = Tally(), time.monotonic()
         metrics = [self._metric] if self._metric else target.traits.metrics
         found = explore(target, metrics, self._effort, tally)

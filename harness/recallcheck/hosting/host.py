@@ -55,7 +55,8 @@ KEYWORDS = {
     **dict.fromkeys(("expected_version", "ttl"), ("put",)),
     **dict.fromkeys(("session_id", "since", "until"), ("search",)),
 }
-# A store with `**keywords` that was written before these existed would ignore them in silence.
+# A method that does not name one of these is not judged as offering it. Few stores have them, and
+# `**keywords` says only that a call is accepted, not that the keyword means anything.
 _NAMED_ONLY = {
     "search": ("session_id", "since", "until"),
     **dict.fromkeys(("recall_page", "recall_after"), ("where",)),
@@ -77,6 +78,7 @@ class Description:
     traits: Traits
     methods: Mapping[str, frozenset[str]]  # those of the protocol, each with its keywords
     other_names: tuple[str, ...] = ()  # a misspelt method may be among them
+    open_ended: frozenset[str] = frozenset()  # those of `methods` that take `**keywords`
 
     @classmethod
     def of(cls, store: object) -> "Description":
@@ -96,7 +98,8 @@ class Description:
             )
         }
         others = tuple(own for own in dir(store) if own not in METHODS and own[0] != "_")
-        return cls(name, traits, methods, others)
+        open_ended = frozenset(m for m in methods if _takes(getattr(store, m), "no such keyword"))
+        return cls(name, traits, methods, others, open_ended)
 
 
 def _keywords(method: str, function: Callable[..., object]) -> frozenset[str]:

@@ -30,7 +30,7 @@ class Baselining:
     """Reads the baselines at once, so that a bad one is reported before any engine starts."""
 
     def __init__(self, plan: Plan, options: BaselineOptions) -> None:
-        self._options, self._fail_on = options, plan.fail_on
+        self._options = options
         if options.update and options.strict:
             raise InvalidInput("--update-baseline and --strict-baseline exclude each other")
         if options.allow_new_version and not options.strict:
@@ -57,14 +57,15 @@ class Baselining:
     def apply(self, results: Results, out: Path) -> None:
         for target in results.targets:
             if (target.engine, target.view) in self._places and target.product is not None:
-                self._apply_to(target, self._places[target.engine, target.view], out)
+                place = self._places[target.engine, target.view]
+                self._apply_to(target, place, out, results.fail_on_of(target))
 
-    def _apply_to(self, target: TargetResult, place: Path | None, out: Path) -> None:
+    def _apply_to(self, target: TargetResult, place: Path | None, out: Path, fail_on: str) -> None:
         options = self._options
         if place is None and not options.strict:
             return
         old = nearest(target, self._known[place])
-        comparison = compare(target, old, options.strict, self._fail_on)
+        comparison = compare(target, old, options.strict, fail_on)
         if options.allow_new_version and not comparison.exact:
             comparison = compare_new_version(target, old)
         target.baseline = comparison

@@ -43,6 +43,10 @@ class Plan:
             raise InvalidInput("--jobs is for the quick tier; races and crashes must run alone")
         if self.pytest_arguments:
             raise InvalidInput("--jobs cannot go with arguments for pytest, which need one session")
+        if self.server_options.disposable:
+            raise InvalidInput(
+                "--jobs cannot go with --disposable: checks that meet in one table change verdicts"
+            )
 
     @property
     def engines(self) -> list[str]:
@@ -68,8 +72,8 @@ class Plan:
             words += ["--image", image]
         elif runtime not in (None, "url") and not find_engine(engine).is_fake:
             words += ["--runtime", str(runtime)]
-        if view == "custom" and self.call_timeout is not None:
-            words += ["--call-timeout", f"{self.call_timeout:g}"]
+        if view == "custom":
+            words += store_flags(self.call_timeout, self.server_options, self.fail_on)
         words += ["--tier", self.tier] if self.tier != "quick" else []
         return shlex.join(["recallcheck", "run", *words, "--seed", str(self.seed)])
 
@@ -84,6 +88,14 @@ class Plan:
             **fields
             | {"server_options": ServerOptions(**fields["server_options"]), "targets": targets}
         )
+
+
+def store_flags(call_timeout: float | None, options: ServerOptions, fail_on: str) -> list[str]:
+    """What a command needs, beside the name of a user's store, to come to the same verdict."""
+    words = [] if call_timeout is None else ["--call-timeout", f"{call_timeout:g}"]
+    words += ["--disposable"] if options.disposable else []
+    words += ["--fail-on", "any"] if fail_on == "any" else []
+    return words
 
 
 def choose_targets(

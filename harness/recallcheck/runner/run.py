@@ -88,13 +88,15 @@ def _supervise(plan: Plan, folder: Path, tracker: Tracker, signals: list[int]) -
         keep_busy()
         tracker.progress.start()  # only now, since its thread would rule out a fork
         templates()
-        while not signals and keep_busy():
+        while not signals and tracker.refusal is None and keep_busy():
             _relay(workers, tracker)
             time.sleep(0.05)
     finally:
         _stop(workers)
         sweep()  # what a worker that was killed could not remove
     _relay(workers, tracker)
+    if tracker.refusal is not None:
+        raise InvalidInput(printable(tracker.refusal))
     for share in waiting:
         tracker.cut_short(share.targets, "interrupted")
     for worker in workers:

@@ -26,7 +26,9 @@ class Tracker:
         self._started: set[str] = set()
         self._announced: set[frozenset[tuple[str, ...]]] = set()
         self._logged: dict[str, float] = {}
-        self._may_suggest_jobs = plan.jobs == 1 and plan.tier == "quick" and plan.keyword is None
+        may_share = plan.tier == "quick" and not plan.server_options.disposable
+        self._may_suggest_jobs = may_share and plan.jobs == 1 and plan.keyword is None
+        self.refusal: str | None = None  # why the user's store must not be run
         results.targets = list(self._targets.values())
         self._quiet = bool(plan.pytest_arguments)  # pytest shows its own progress
         self.progress = Progress(
@@ -97,8 +99,7 @@ class Tracker:
     def _suggest_jobs(self, target: TargetResult, left: int) -> None:
         if left and sum(check.seconds for check in target.checks) >= _SLOW_SECONDS:
             self._may_suggest_jobs = False
-            advice = "If each env gives it data of its own, --jobs 4 shares the checks"
-            self._say(Text(f"  This store is slow. {advice} among four processes."))
+            self._say(Text("  This store is slow. --jobs 4 shares its checks among 4 processes."))
 
     def _on_slow(self, line: str) -> None:
         self._console.print(Text(f"  {printable(line)}"), soft_wrap=True)
@@ -106,6 +107,9 @@ class Tracker:
     def _on_gave_up(self, engine: str, views: list[str], reason: str) -> None:
         self.progress.update(self._bars[engine], doing="could not run")
         self.cut_short([(engine, view) for view in views], reason)
+
+    def _on_refused(self, reason: str, **_: object) -> None:
+        self.refusal = self.refusal or reason
 
     def _say(self, line: Text) -> None:
         if not self._quiet:

@@ -19,10 +19,12 @@ from recallcheck.results.evidence import Harm
 from recallcheck.results.run import Results, TargetResult
 from recallcheck.results.verdict import Verdict
 from recallcheck.runner.out import check_writable, clear, writing_to
+from recallcheck.runner.plan import store_flags
 from recallcheck.runner.supervision import stop_signals
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.process import bypass_proxy
 from recallcheck.runtime.registry import find_engine, installed_version
+from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.stores.normalized import VIEWS
 from recallcheck.upgrade.checks import RULES, SIZE
 from recallcheck.upgrade.deployment import Deployment, Release, deployed, fetch
@@ -45,12 +47,9 @@ class Upgrade:
 
     def repeat(self, runtime: str | None) -> str:
         words = ["--engine", self.engine, "--from", self.old, "--to", self.new]
-        words += (
-            ["--store-cmd" if self.is_command else "--store", redact(self.store)]
-            if self.store
-            else []
-        )
-        words += ["--call-timeout", f"{self.call_timeout:g}"] if self.call_timeout else []
+        if self.store is not None:
+            words += ["--store-cmd" if self.is_command else "--store", redact(self.store)]
+            words += store_flags(self.call_timeout, self.options, self.fail_on)
         words += ["--runtime", runtime or self.options.runtime, "--seed", str(self.seed)]
         return shlex.join(["recallcheck", "upgrade", *words])
 
@@ -136,6 +135,8 @@ class _Course:
             target.need("second_handle")
             trial = Trial(deployment, target, self._upgrade.seed, size, stack)
             harm = trial.write()
+        except NotDisposable:
+            raise
         except Unsupported as error:
             result.error = f"no upgrade can be judged: {error}"
         except CANNOT_OPEN as error:
@@ -149,11 +150,16 @@ class _Course:
         return None
 
     def _target(self, deployment: Deployment, result: TargetResult, stack: ExitStack) -> Target:
-        if (store := self._upgrade.store) is None:
+        upgrade = self._upgrade
+        if upgrade.store is None:
             return deployment.engine_target(result.view)
-        factory = named_store(store, self._upgrade.is_command)
+        factory = named_store(upgrade.store, upgrade.is_command)
         target = CustomTarget(
-            factory.load(), deployment.server, factory, self._upgrade.call_timeout
+            factory.load(),
+            deployment.server,
+            factory,
+            upgrade.call_timeout,
+            disposable=upgrade.options.disposable,
         )
         stack.enter_context(closing(target))
         result.store = target.summary()

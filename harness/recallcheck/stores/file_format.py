@@ -4,6 +4,7 @@ A record adds entries and retires earlier ones by offset. Its checksum covers th
 checksums and not their bytes, so a retired entry can be zeroed where it lies.
 """
 
+import codecs
 import hashlib
 import re
 import struct
@@ -20,7 +21,7 @@ FORMAT = 1
 _FIRST_LINE = b"recallcheck-file %d\n" % FORMAT
 _DIGEST_BYTES = 8
 _HEADER = struct.Struct(f"<Q{_DIGEST_BYTES}sq?")
-_MARK = b"\x1eREC"
+MARK = b"\x1eREC"
 _COUNTS = struct.Struct("<4sII")
 _RETIRED = struct.Struct("<Q")
 _ADDED = struct.Struct("<II")
@@ -58,6 +59,20 @@ def _digest(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=_DIGEST_BYTES).digest()
 
 
+def starts_as_a_store(data: bytes) -> bool:
+    first_line = rb"recallcheck-file \d+[\r\n]"
+    return re.match(first_line, data.removeprefix(codecs.BOM_UTF8)) is not None
+
+
+def is_torn_or_blank(tail: bytes) -> bool:
+    """Past the last record, a killed writer leaves the start of one, and a power cut zeros."""
+    return MARK.startswith(tail[: len(MARK)].rstrip(b"\0")) or tail.isspace()
+
+
+def table_line(entry: bytes) -> bytes:
+    return _ADDED.pack(len(entry), zlib.crc32(entry))
+
+
 def parse_header(data: bytes, path: Path) -> Header:
     line = re.match(rb"recallcheck-file (\d+)\r?\n", data)
     if line is None:
@@ -81,9 +96,9 @@ def pack_record(
     """The record's table, which the entries follow; the header that commits it; and its effect."""
     table = b"".join(
         [
-            _COUNTS.pack(_MARK, len(retired), len(entries)),
+            _COUNTS.pack(MARK, len(retired), len(entries)),
             *map(_RETIRED.pack, retired),
-            *(_ADDED.pack(len(entry), zlib.crc32(entry)) for entry in entries),
+            *map(table_line, entries),
         ]
     )
     chain = _digest(after.chain + table)
@@ -130,7 +145,4 @@ def read_records(file: BinaryIO, since: Header, until: Header) -> Changes:
     for offset, entry in changes.added.items():
         if zlib.crc32(entry) != checksums[offset]:
             raise Damage(f"the entry at byte {offset:,} fails its checksum")
-    # A killed writer leaves the start of a record here, and a power cut may leave zeros.
-    if not _MARK.startswith(file.read(len(_MARK)).rstrip(b"\0")):
-        raise Damage("something else was appended to it")
     return changes

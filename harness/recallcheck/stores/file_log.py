@@ -17,17 +17,20 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from recallcheck.driver.interface import Point, Row
-from recallcheck.model.errors import EngineUnavailable
+from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.stores import file_system as files
 from recallcheck.stores.file_format import (
     HEADER_BYTES,
     Changes,
     Damage,
     Header,
+    is_torn_or_blank,
     pack_record,
     parse_header,
     read_records,
+    starts_as_a_store,
 )
+from recallcheck.stores.file_recovery import restored, whole_entries
 from recallcheck.stores.memory import Rows
 
 RowKey = tuple[bytes, bytes]
@@ -127,15 +130,22 @@ class Log:
 
     def check_format(self) -> None:
         """Raise for a file that cannot be used. Damage is left to the first real call."""
-        with self._entered(), suppress(Damage):
-            if (state := self._look()) is not None:
-                parse_header(state.header, self.path)
+        with self._entered():
+            if (file := files.open_regular(self.path)) is None:
+                return
+            with file, suppress(Damage):
+                if start := file.read(HEADER_BYTES):  # an empty one may yet be borrowed
+                    self._require_ours(file)
+                    parse_header(start, self.path)
 
     def borrow_if_empty(self) -> None:
         """Take an empty file as one that the user made for us, rather than one cut to nothing."""
         with self._entered(), files.locked(self.path):
-            if self._seen is None and (state := self._look()) and not state.size:
-                files.replace(self.path, [Header(borrowed=True).pack()])
+            if self._seen is not None or (file := files.open_regular(self.path)) is None:
+                return
+            with file:
+                if not file.read(1) and not self._is_ours(file):
+                    self._replace([Header(borrowed=True).pack()])
 
     @contextmanager
     def reading(self) -> Iterator[Index]:
@@ -198,18 +208,48 @@ class Log:
         if (file := files.open_regular(self.path)) is None:
             self._reset()
             return
-        try:
-            with file:
+        with file:
+            try:
                 if (state := _state_of(file)) != self._seen:
                     self._read(file, state)
-        except Damage as damage:
-            self._reset()
-            aside = files.move_aside(self.path)
-            warnings.warn(
-                f"{self.path} is damaged: {damage}. "
-                f"It was moved to {aside.name}, and the store carries on empty",
-                stacklevel=1,
-            )
+            except Damage as damage:
+                self._reset()
+                self._require_ours(file)
+                file.seek(0)
+                self._recover(file.read(), damage)
+
+    def _is_ours(self, file: BinaryIO) -> bool:
+        file.seek(0)
+        return (
+            starts_as_a_store(file.read(HEADER_BYTES))
+            or files.is_marked(file, self.path)
+            or self.path.is_relative_to(os.path.realpath(files.home() / "stores" / "file"))
+        )
+
+    def _require_ours(self, file: BinaryIO) -> None:
+        if not self._is_ours(file):
+            raise InvalidInput(
+                f"{self.path} is not a recallcheck store; it was left untouched. "
+                "Give a path where there is no file yet, or a directory"
+            ) from None
+
+    def _recover(self, data: bytes, damage: Damage) -> None:
+        # With nothing lost there is no copy, which would keep what is forgotten later.
+        if (original := restored(data, self.path)) is not None:
+            self._replace([original])
+            self._catch_up()
+            return
+        aside = files.keep_aside(self.path, data)
+        if entries := whole_entries(data):
+            self._rewrite(entries)
+        else:
+            files.remove(self.path)
+        left = f"with the {len(entries):,} entries that are whole" if entries else "empty"
+        warnings.warn(
+            f"{self.path} is damaged: {damage}. "
+            f"It was moved to {aside.name}, and the store carries on {left}",
+            stacklevel=1,
+        )
 
     def _read(self, file: BinaryIO, state: _FileState) -> None:
         known, self._seen = self._seen is not None, None
@@ -221,6 +261,7 @@ class Log:
         if changes is None:
             self._reset()
             changes = read_records(file, Header(), header)
+            files.mark(self.path)  # a copy has no mark, nor has the file of an earlier release
         self._index.apply(changes)
         self._header, self._unerased, self._seen = header, changes.unerased, state
 
@@ -230,11 +271,19 @@ class Log:
         if self._seen is not None and (self._unerased or self._seen.size > self._header.end):
             self._seen = None
             with self.path.open("r+b") as file:
+                file.seek(self._header.end)
+                tail = file.read()
+                aside = None if is_torn_or_blank(tail) else files.keep_aside(self.path, tail)
                 files.sync(file)  # its commit must be on disk before anything is erased
                 _erase(file, self._unerased)
                 file.truncate(self._header.end)
                 files.sync(file)
             self._catch_up()
+            if aside is not None:
+                warnings.warn(
+                    f"what was appended to {self.path} was moved to {aside.name}. Nothing is lost",
+                    stacklevel=1,
+                )
 
     def _append(self, entries: Sequence[bytes], retired: Sequence[int]) -> None:
         table, header, changes = pack_record(self._header, entries, retired)
@@ -261,9 +310,13 @@ class Log:
     def _rewrite(self, entries: Sequence[bytes]) -> None:
         table, header, changes = pack_record(Header(borrowed=self._header.borrowed), entries, [])
         header = _sealed(header)
-        files.replace(self.path, [header.pack(), table, *entries])
+        self._replace([header.pack(), table, *entries])
         self._reset()
         self._settle(header, changes)
+
+    def _replace(self, parts: Sequence[bytes]) -> None:
+        files.replace(self.path, parts)
+        files.mark(self.path)
 
     def _give_back(self) -> None:
         if self._header.borrowed:

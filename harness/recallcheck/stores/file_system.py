@@ -1,4 +1,4 @@
-"""What the stores ask of the file system: a home, a lock, durable renames and plain errors."""
+"""What the stores ask of the file system: a home, a lock, durable renames and a file's mark."""
 
 import itertools
 import os
@@ -16,6 +16,7 @@ from recallcheck.model.errors import EngineUnavailable, InvalidInput
 
 LOCK_SECONDS = 60.0
 POLL_SECONDS = 0.001
+_ATTRIBUTE = "user.recallcheck"
 
 
 def home() -> Path:
@@ -98,6 +99,7 @@ def replace(path: Path, parts: Iterable[bytes]) -> None:
         draft.replace(path)
     finally:
         discard_draft(path)
+    _discard_mark(path)
     _sync_directory(path.parent)
 
 
@@ -107,15 +109,51 @@ def discard_draft(path: Path) -> None:
 
 def remove(path: Path) -> None:
     path.unlink()
+    _discard_mark(path)
     _sync_directory(path.parent)
 
 
-def move_aside(path: Path) -> Path:
+def keep_aside(path: Path, data: bytes) -> Path:
     """The caller holds the lock, so no other handle can take the name first."""
     names = (_beside(path, f"damaged-{number}") for number in itertools.count(1))
-    aside = path.rename(next(name for name in names if not os.path.lexists(name)))
-    _sync_directory(path.parent)
+    aside = next(name for name in names if not os.path.lexists(name))
+    replace(aside, [data])
     return aside
+
+
+def mark(path: Path) -> None:
+    """Note, outside its bytes, that we wrote this file, so that it is known even as garbage.
+
+    An extended attribute goes with the file and with no other. Where there are none, a second
+    file names it. If neither can be written, the file is merely refused once it is garbage.
+    """
+    with suppress(OSError), path.open("rb") as file:
+        if is_marked(file, path):
+            return
+        if hasattr(os, "setxattr"):
+            with suppress(OSError):
+                os.setxattr(file.fileno(), _ATTRIBUTE, b"1")
+                return
+        _beside(path, "recallcheck-mark").write_bytes(_identity(file))
+
+
+def is_marked(file: BinaryIO, path: Path) -> bool:
+    if hasattr(os, "getxattr"):
+        with suppress(OSError):
+            return bool(os.getxattr(file.fileno(), _ATTRIBUTE))
+    with suppress(OSError):
+        return _beside(path, "recallcheck-mark").read_bytes() == _identity(file)
+    return False
+
+
+def _identity(file: BinaryIO) -> bytes:
+    """A later file may get the same inode, but not the same birth time or, as a rule, mode."""
+    status = os.fstat(file.fileno())
+    return f"{status.st_ino} {status.st_mode} {getattr(status, 'st_birthtime', '')}\n".encode()
+
+
+def _discard_mark(path: Path) -> None:
+    _beside(path, "recallcheck-mark").unlink(missing_ok=True)
 
 
 def _beside(path: Path, suffix: str) -> Path:

@@ -138,6 +138,22 @@ def test_mem0s_table_through_copy(is_clean, embedded_server):
                 is_clean(b"".join(lines).decode(), "m.csv")
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize("embedded_server", ["pgvector"], indirect=True)
+def test_any_table_through_copy(read, embedded_server):
+    texts = [*TEXTS, '"quoted"', "\\N", "C:\\temp\r\b\f\v"]
+    with embedded_server.private_url() as url, psycopg.connect(url) as database:
+        database.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        database.execute("CREATE TEMP TABLE t (content text, embedding vector(2), topic text)")
+        for text in texts:
+            database.execute("INSERT INTO t VALUES (%s, '[1,0]', NULL)", [text])
+        with database.cursor().copy("COPY t TO STDOUT (FORMAT text, HEADER)") as lines:
+            export = read(b"".join(lines).decode(), "m.tsv", '{"query": "q", "vector": [1, 0]}')
+    assert [(memory.content, memory.metadata) for memory in export.memories] == [
+        (text, {}) for text in texts
+    ]
+
+
 def frame():
     table = pandas.DataFrame(ROWS)
     return table.assign(

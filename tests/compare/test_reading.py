@@ -11,6 +11,7 @@ from recallcheck import InvalidInput, Memory
 from recallcheck.compare import records
 from recallcheck.compare.export import Sources, read_export
 from recallcheck.compare.records import RECORD_CHARACTERS
+from recallcheck.compare.tables import table_records
 
 WHEN = datetime(2024, 2, 1, 9, 30, tzinfo=UTC)
 ISO = "2024-02-01T09:30:00Z"
@@ -198,7 +199,43 @@ def test_queries_with_no_user_search_everything(read):
     assert "all users" in export.notes[0]
 
 
+def tabbed(*texts, vector="[0.5,-1]", column="metadata"):
+    rows = [
+        f"{n}\t{vector}\t{json.dumps({'text': text, 'user_id': 'zoë'}, ensure_ascii=False)}\n"
+        for n, text in enumerate(texts)
+    ]
+    return f"id\tvector\t{column}\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("column", ["metadata", "payload"])
+@pytest.mark.parametrize(
+    ("texts", "vector"),
+    [
+        (["C:\\temp", "a\\nb"], "[0.5, -1]"),
+        (["C:\\temp", "a\\nb"], "[0.5,-1.0]"),
+        (["C:\\temp", "C:\\Users"], "[0.5,-1]"),
+        (["\\\\server", "a\nb"], "[0.5,-1]"),
+        (["C:\\temp", *["plain"] * 60, 'a "b"'], "[0.5,-1]"),
+    ],
+)
+def test_a_tsv_that_postgres_did_not_write_keeps_its_backslashes(read, texts, vector, column):
+    export = read("m.tsv", tabbed(*texts, vector=vector, column=column))
+    assert [memory.content for memory in export.memories] == texts
+
+
+def test_backslashes_that_nothing_explains_are_noted(read):
+    export = read("m.tsv", "text\tvector\nC:\\temp\t[1, 0]\n", '{"query": "q", "vector": [1, 0]}')
+    assert (export.memories[0].content, export.notes) == ("C:\\temp", [])
+    notes = []
+    columns = records.Columns(records.MEMORY_FIELDS, "content", "--column", [])
+    [record] = table_records(iter(["id\ttext\n", "1\tC:\\temp\n"]), "m.tsv", columns, notes)
+    assert record.values["text"] == "C:\\temp"
+    assert "m.tsv, line 2: its backslashes were read as they stand" in notes[0]
+
+
 BROKEN = {
+    "escapes.tsv": (tabbed("a", "C:\\temp"), "line 3: its backslashes are ambiguous.*FORMAT csv"),
+    "escapes.txt": (tabbed("C:\\temp").partition("\n")[2], "line 1: its backslashes are ambig"),
     "dims.jsonl": (LINES.replace("2.0]", "2, 3]"), "line 2: embedding has 3 dimensions"),
     "repeat.csv": (CSV.replace("\n8,", "\n007,"), "line 4: the id '007' is repeated from line 2"),
     "order.csv": (CSV.replace(ISO, "01/02/2024"), "line 2: created_at '01/02/2024' is ambiguous"),

@@ -1,10 +1,12 @@
 """Records from CSV, TSV or Parquet. A header is the first row that names the text's column."""
 
 import csv
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from itertools import chain, islice
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from recallcheck.compare.records import (
@@ -21,7 +23,7 @@ from recallcheck.compare.records import (
 _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
 # A row of mem0's table. Postgres writes no header unless it is asked to.
-_MEM0_ROW = re.compile(r'[\w-]+(?P<delimiter>[,\t])"?\[[^\]]*\]"?\1(?P<quote>"?)\{"')
+_MEM0_ROW = re.compile(r'[\w-]+(?P<delimiter>[,\t])"?\[[^\]]*\]"?\1"?\{"')
 
 
 def table_records(
@@ -37,10 +39,11 @@ def table_records(
             notes.append(f"{name}: skipped {titles} line{'s' * (titles > 1)} above the header.")
         padded = f"{delimiter} " in top[skipped]
         lines = chain(top[skipped:], lines)
-        # CSV would have quoted the payload. This is COPY's text format, which doubles backslashes.
-        if len(top) > 1 and (first := _MEM0_ROW.match(top[1])) and not first["quote"]:
-            lines = (line.replace("\\\\", "\\") for line in lines)
-        rows = _rows(lines, name, skipped - bool(headless), delimiter, padded)
+        above = skipped - bool(headless)
+        if delimiter == "\t":
+            rows = _tabbed_rows(lines, Place(name, above + 1), padded, columns, notes)
+        else:
+            rows = _rows(lines, name, above, delimiter, padded)
         yield from _below_header(rows, notes)
     finally:
         csv.field_size_limit(before)
@@ -104,6 +107,98 @@ def _rows(
             return
         if any(cell.strip() for cell in row):
             yield place, row
+
+
+# The text format of Postgres's COPY, which is a TSV whose backslashes are escapes.
+_NULL = "\\N"
+_ESCAPE = re.compile(r"\\(.?)")
+_ESCAPED = {"\\": "\\", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+_NOT_AS_POSTGRES_PRINTS = re.compile(r"^[^\[{]| |\.0[,\]}]")  # in a vector or an array
+_QUOTED = re.compile(r'".*"".*"')
+
+
+def _tabbed_rows(
+    lines: Iterator[str], start: Place, padded: bool, columns: Columns, notes: list[str]
+) -> Iterator[tuple[Place, list[str]]]:
+    """The last line may be the one that tells the two formats apart, and a pipe is read once."""
+    assert start.line is not None
+    with SpooledTemporaryFile(RECORD_CHARACTERS, "w+", encoding="utf-8", newline="\n") as seen:
+
+        def noted() -> Iterator[str]:
+            for line in lines:
+                seen.write(line)
+                yield line
+
+        is_copy = _is_copy_text(_split(noted(), start), columns, notes)
+        seen.seek(0)
+        if is_copy:
+            for place, cells in _split(seen, start):
+                yield place, list(map(_unescaped, cells))
+        else:
+            yield from _rows(chain(seen, lines), start.file, start.line - 1, "\t", padded)
+
+
+def _split(lines: Iterable[str], start: Place) -> Iterator[tuple[Place, list[str]]]:
+    for number, line in enumerate(lines, start.line or 0):
+        if line.strip():
+            yield Place(start.file, number), line.removesuffix("\n").split("\t")
+
+
+def _is_copy_text(
+    rows: Iterator[tuple[Place, list[str]]], columns: Columns, notes: list[str]
+) -> bool:
+    """It is not if COPY could not have written it, and it is if only escapes make sense of it."""
+    _, header = next(rows)
+    fields = list(map(columns.field_of, header))
+    first_escape, proven, quoted = None, False, False
+    for place, cells in rows:
+        if cells == header:
+            continue
+        if len(cells) != len(header):
+            return False
+        for field, cell in zip(fields, cells, strict=True):
+            quoted = quoted or _QUOTED.fullmatch(cell) is not None
+            if cell == _NULL:
+                proven = True
+            elif field == "embedding" and _NOT_AS_POSTGRES_PRINTS.search(cell):
+                return False
+            elif "\\" in cell:
+                if not _ESCAPED.keys() >= set(_ESCAPE.findall(cell)):
+                    return False
+                first_escape = first_escape or place
+                # A memory's own text may or may not be JSON, so it shows nothing.
+                if field != columns.text and _is_json(cell) != _is_json(_unescaped(cell)):
+                    if _is_json(cell):
+                        return False
+                    proven = True
+    if proven or quoted or first_escape is None:
+        return proven
+    if "embedding" in fields:
+        raise first_escape.error(
+            "its backslashes are ambiguous: in the text format of Postgres's COPY they are escapes "
+            "(\\\\ for one backslash, \\n for a line break), and in a plain TSV they are not. "
+            "Save the file as CSV with commas; from Postgres, use COPY ... (FORMAT csv, HEADER)"
+        )
+    notes.append(
+        f"{first_escape}: its backslashes were read as they stand. If Postgres's COPY wrote the "
+        "file, export it again with FORMAT csv."
+    )
+    return False
+
+
+def _unescaped(cell: str) -> str:
+    return (
+        ""
+        if cell == _NULL
+        else _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[1], escape[0]), cell)
+    )
+
+
+def _is_json(cell: str) -> bool:
+    try:
+        return isinstance(json.loads(cell), dict | list)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _below_header(rows: Iterator[tuple[Place, list[str]]], notes: list[str]) -> Iterator[Record]:

@@ -8,7 +8,6 @@ import pytest
 from recallcheck.cli.app import main
 from running import wait_until
 
-RUN = ["results.json", "summary.md", "report.html"]
 STORES = """
 import os, signal, time
 
@@ -39,37 +38,6 @@ def status_of(*arguments):
 def test_version(capsys):
     assert status_of("--version") == 0
     assert capsys.readouterr().out == f"recallcheck {version('recallcheck')}\n"
-
-
-@pytest.mark.parametrize(
-    ("call", "gone", "kept"),
-    [
-        ("run --engine nothing", RUN, ["calibration.json"]),
-        ("run --tier nothing", RUN, []),
-        ("run --no-such-flag", RUN, []),
-        ("run --call-timeout nan", RUN, []),
-        ("run --engine memory --baseline absent", RUN, []),
-        ("report --no-such-flag absent", RUN, []),
-        ("report out", [], RUN),
-        ("report out/results.json", [], RUN),
-        ("compare m --queries q", ["compare.json", "report.html"], []),
-        ("compare m --queries q", ["compare.json"], RUN),
-        ("compare m --queries=out/compare.json", [], ["compare.json"]),
-        ("calibrate --noise 0", ["calibration.json", "calibration.html"], RUN),
-        ("calibrate --probes out/calibration.json", [], ["calibration.json"]),
-        ("fuzz --store absent:make", ["fuzz-custom-seed0.py"], ["fuzz-custom-seed1.py"]),
-    ],
-)
-def test_a_wrong_call_leaves_no_old_verdict_and_every_input(
-    tmp_path, monkeypatch, call, gone, kept
-):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    (out := tmp_path / "out").mkdir()
-    for name in *gone, *kept:
-        (out / name).write_text("old")
-    assert status_of(*call.split(), "--out", "out") == 2
-    assert {path.name for path in out.iterdir()} == set(kept)
 
 
 def start(runner, command, how, *more):

@@ -139,3 +139,10 @@ def test_as_a_program_it_tells_the_drift_from_a_dead_server(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         assert run(f"postgresql://127.0.0.1:{closed.getsockname()[1]}/none").returncode == 2
+
+
+def test_a_copy_of_a_script_under_another_name_is_kept(tmp_path):
+    [script] = scripts(tmp_path, "qdrant", "Qdrant", CHECKS[:1])
+    (copy := script.with_name("my_report.py")).write_bytes(script.read_bytes())
+    scripts(tmp_path, "qdrant", "Qdrant", [])
+    assert list(script.parent.iterdir()) == [copy]

@@ -1,10 +1,8 @@
 """The `recallcheck` command. It imports the rest only once the arguments are read."""
 
-import argparse
 import gc
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -13,14 +11,12 @@ from typing import Annotated
 import typer
 
 from recallcheck.cli.calibrate import calibrate
+from recallcheck.cli.commands import Command, is_usage_error
 from recallcheck.cli.compare import compare
 from recallcheck.cli.doctor import doctor
 from recallcheck.cli.options import (
-    COMPARISON,
-    REPORT,
     RESULTS,
     CallTimeoutOption,
-    Command,
     DisposableOption,
     EngineOption,
     EngineVersionOption,
@@ -44,7 +40,6 @@ from recallcheck.cli.report import report
 from recallcheck.cli.up import down, up
 from recallcheck.cli.upgrade import upgrade
 from recallcheck.model.errors import InvalidInput
-from recallcheck.runner.out import clear
 
 app = typer.Typer(
     add_completion=False,
@@ -55,16 +50,6 @@ app = typer.Typer(
 
 Metric = StrEnum("Metric", ["cosine", "dot", "l2"])
 Tier = StrEnum("Tier", ["quick", "full"])
-
-
-_RUN_FILES = ("results.json", "summary.md", "report.html")
-_OUTPUTS: dict[str, tuple[Path, Sequence[str]]] = {  # the default --out, and the verdict's files
-    "run": (RESULTS, _RUN_FILES),
-    "upgrade": (RESULTS, _RUN_FILES),
-    "report": (REPORT, _RUN_FILES),
-    "compare": (COMPARISON, ("compare.json", "report.html")),
-    "calibrate": (RESULTS, ("calibration.json", "calibration.html")),
-}
 
 
 def _show_version(asked: bool) -> None:
@@ -236,7 +221,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
     cut = words.index("--") if "--" in words else len(words)
     ours, command = words[:cut], partial(_status_of, words[:cut], words[cut + 1 :])
-    _clear_last_verdict(ours)
     if sys.platform == "win32" and ours and {"report", "--help", "--version"}.isdisjoint(ours):
         print("error: recallcheck does not run on native Windows; use WSL 2", file=sys.stderr)
         sys.exit(3)
@@ -249,27 +233,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     sys.exit(command())
 
 
-def _clear_last_verdict(words: list[str]) -> None:
-    """Before the arguments are checked, so that no error leaves an old green to be read as new."""
-    if not words or words[0] not in _OUTPUTS or "--help" in words:
-        return
-    default, names = _OUTPUTS[words[0]]
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--out", type=Path, default=default)
-    # The command itself says what is wrong with --out.
-    with suppress(argparse.ArgumentError, InvalidInput, OSError):
-        known, rest = parser.parse_known_args(words[1:])
-        # Which words name inputs is not known yet, so any may.
-        inputs = [Path(text) for word in rest for text in (word, word.partition("=")[2]) if text]
-        if words[0] == "report":
-            inputs += [folder / name for folder in inputs for name in names]
-        if words[0] == "compare" and (
-            (known.out / _RUN_FILES[0]).exists() or not (known.out / names[0]).exists()
-        ):
-            names = names[:1]  # the page is another command's
-        clear(known.out, names, inputs)
-
-
 def _status_of(ours: list[str], for_pytest: list[str]) -> int:
     try:
         return app(ours, "recallcheck", obj=for_pytest, standalone_mode=False) or 0
@@ -277,9 +240,9 @@ def _status_of(ours: list[str], for_pytest: list[str]) -> int:
         words = str(error)
     except Exception as error:
         # A usage error quotes the arguments, and a misplaced URL may be one of them.
-        if not hasattr(error, "format_message"):
+        if not is_usage_error(error):
             raise
-        words = error.format_message()
+        words = error.format_message()  # type: ignore[attr-defined]
     from recallcheck.driver.address import redact  # its package loads numpy, which --help spares
 
     print(f"error: {redact(words)}".rstrip(), file=sys.stderr)

@@ -10,8 +10,9 @@ import typer
 
 from recallcheck.cli.options import RESULTS, OutOption
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
+from recallcheck.runner.out import CALIBRATION_FILES, check_writable, input_among, writing_to
 
-_RECORD, _PAGE = "calibration.json", "calibration.html"
+_RECORD, _PAGE = CALIBRATION_FILES
 
 
 def calibrate(
@@ -42,7 +43,6 @@ def calibrate(
     from recallcheck.model.pretrained import ModelEmbedder
     from recallcheck.report.terminal import new_console, printable
     from recallcheck.results.run import write_whole
-    from recallcheck.runner.out import check_writable, input_among, writing_to
 
     # All that can be refused without the model is, before its download.
     if not 0 < noise < math.inf:
@@ -51,7 +51,7 @@ def calibrate(
     held_out_half(probe_set.probes)
     if input_among([out / _RECORD, out / _PAGE], [Path(probes)]):
         raise InvalidInput(f"--out {out} would overwrite the probe set; give another folder")
-    check_writable(out)
+    check_writable(out, CALIBRATION_FILES)
     try:
         embedded = EmbeddedSet(ModelEmbedder(model), probe_set)
     except EngineUnavailable as error:
@@ -61,7 +61,7 @@ def calibrate(
     record = record_of(embedded, model, probes, top_k, max_false_recall, noise)
     console = new_console()
     print_calibration(console, record)
-    with writing_to(out):
+    with writing_to(out, CALIBRATION_FILES):
         out.mkdir(parents=True, exist_ok=True)
         write_whole(out / _RECORD, json.dumps(record, indent=1) + "\n")
         write_whole(out / _PAGE, render_calibration(record))

@@ -2,10 +2,9 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from recallcheck.model.errors import InvalidInput
 
@@ -17,18 +16,6 @@ Pull = StrEnum("Pull", ["missing", "never"])
 RESULTS = Path("recallcheck-results")
 COMPARISON = Path("recallcheck-compare")
 REPORT = Path("recallcheck-report")
-
-
-class Command(TyperCommand):
-    """Fills `{engines}` in as its help is shown. Looking them up takes a fifth of a start."""
-
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        from recallcheck.runtime.registry import DEFAULT_ENGINES
-
-        for one in self.params:
-            if words := vars(one).get("help"):
-                vars(one)["help"] = words.replace("{engines}", ", ".join(DEFAULT_ENGINES))
-        super().format_help(ctx, formatter)
 
 
 def _seconds(given: float | None) -> float | None:

@@ -27,7 +27,7 @@ def report(
     from recallcheck.report.terminal import new_console, print_report, printable
     from recallcheck.results.merging import merge
     from recallcheck.results.reading import read_results
-    from recallcheck.runner.out import writing_to
+    from recallcheck.runner.out import RUN_FILES, writing_to
 
     try:
         inputs: dict[str, tuple[Path, Path]] = {}  # by real path, so that none counts twice
@@ -45,7 +45,7 @@ def report(
     except OSError as error:
         raise InvalidInput(f"{error.filename} cannot be read: {error.strerror}") from None
     results = merge(found)
-    with writing_to(out):
+    with writing_to(out, RUN_FILES):
         write_reports(results, out)
     console = new_console()
     print_report(console, results)

@@ -18,19 +18,21 @@ from recallcheck.compare.words import comparison_lines
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.report.terminal import printable
 from recallcheck.results.run import NOT_RUN, write_whole
-from recallcheck.runner.out import check_writable, input_among, writing_to
+from recallcheck.runner.out import COMPARISON_FILES, check_writable, input_among, writing_to
 from recallcheck.runner.supervision import interrupted, stop_signals
 from recallcheck.runtime.process import bypass_proxy
 from recallcheck.runtime.signals import uninterrupted
 
 _T = TypeVar("_T")
 
-_DATA, _PAGE = "compare.json", "report.html"
+_DATA, _PAGE = COMPARISON_FILES
 _LOG_SECONDS = 10
 
 
 def run_comparison(sources: Sources, specs: Sequence[Spec], options: Options, out: Path) -> int:
-    _check_out(out, [sources.memories, sources.queries])
+    if path := input_among([out / _DATA, out / _PAGE], [sources.memories, sources.queries]):
+        raise InvalidInput(f"--out would overwrite the input {path}")
+    check_writable(out, COMPARISON_FILES)
     bypass_proxy()
     with stop_signals() as received:
         try:
@@ -45,7 +47,7 @@ def run_comparison(sources: Sources, specs: Sequence[Spec], options: Options, ou
         except KeyboardInterrupt:
             return interrupted(received)
     _say("\n".join(comparison_lines(comparison)))
-    with writing_to(out), uninterrupted():
+    with writing_to(out, COMPARISON_FILES), uninterrupted():
         out.mkdir(parents=True, exist_ok=True)
         write_whole(out / _DATA, comparison.to_json())
         write_whole(out / _PAGE, render_comparison(comparison))
@@ -56,15 +58,6 @@ def run_comparison(sources: Sources, specs: Sequence[Spec], options: Options, ou
 def _say(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
-
-
-def _check_out(out: Path, inputs: Sequence[Path]) -> None:
-    outputs = [out / f"{name}{end}" for name in (_DATA, _PAGE) for end in ("", ".draft")]
-    if path := input_among(outputs, inputs):
-        raise InvalidInput(f"--out would overwrite the input {path}")
-    check_writable(out)
-    if (out / "results.json").exists() and (out / _PAGE).exists():
-        raise InvalidInput(f"--out would overwrite the report of a run, {out / _PAGE}")
 
 
 class _Bars:

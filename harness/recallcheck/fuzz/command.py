@@ -17,7 +17,7 @@ from recallcheck.hosting.command import Command
 from recallcheck.hosting.factory import Factory
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.report.terminal import printable
-from recallcheck.runner.out import check_writable, clear
+from recallcheck.runner.out import check_writable, clear, writing_to
 from recallcheck.runner.plan import NO_ENGINE
 from recallcheck.runner.supervision import interrupted, stop_signals
 from recallcheck.runtime.choice import ServerOptions
@@ -27,6 +27,7 @@ from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.runtime.signals import uninterrupted
 
 _ATTEMPTS = 20  # of a script whose divergence comes and goes
+_SCRIPT_START = "# Found by `recallcheck fuzz --seed "
 
 
 def fuzz_targets(
@@ -39,9 +40,9 @@ def fuzz_targets(
     call_timeout: float | None = None,
     fail_on: str = "any",
 ) -> int:
-    check_writable(out)
-    scripts = [_script_name(engine, view, effort.seed) for engine, view in targets]
+    scripts = {_script_name(engine, view, effort.seed): _SCRIPT_START for engine, view in targets}
     clear(out, scripts, [Path(factory.source)] if isinstance(factory, Factory) else [])
+    check_writable(out, scripts)
     if factory is not None:
         factory.load()
     bypass_proxy()
@@ -146,8 +147,9 @@ class _Fuzzing:
         header = [origin, "This script fails for as long as the store and the reference differ."]
         attempts = 1 if repeats == REPLAYS else _ATTEMPTS
         path = self._out / _script_name(self._spec.engine, self._spec.view, self._effort.seed)
-        self._out.mkdir(parents=True, exist_ok=True)
-        path.write_text(script(self._spec, trial, [*header, "", *notes], attempts), "utf-8")
+        with writing_to(self._out, {path.name: _SCRIPT_START}):
+            self._out.mkdir(parents=True, exist_ok=True)
+            path.write_text(script(self._spec, trial, [*header, "", *notes], attempts), "utf-8")
         needs = f" (set {URL_VARIABLE} to run it)" if self._spec.server_options.url else ""
         print(f"  Script: {printable(str(path))}{needs}", flush=True)
 

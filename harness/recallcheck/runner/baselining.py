@@ -14,6 +14,7 @@ from recallcheck.results.baselines import (
     updated,
 )
 from recallcheck.results.run import Results, TargetResult
+from recallcheck.runner.out import CANDIDATE_FILES, check_writable, input_among
 from recallcheck.runner.plan import Plan
 from recallcheck.runtime.registry import find_engine
 
@@ -54,6 +55,18 @@ class Baselining:
             place: read_baselines(place) if place else [] for place in self._places.values()
         }
 
+    def check_room(self, out: Path) -> None:
+        """A candidate's name has the server's version in it, so any name may be needed."""
+        places = list(filter(None, self._places.values()))
+        if self._options.update or not (places or self._options.strict):
+            return
+        if folder := input_among([out / "baselines"], places):
+            raise InvalidInput(
+                f"this run's candidates would overwrite the baselines in {folder}; "
+                "give another --out"
+            )
+        check_writable(out, CANDIDATE_FILES)
+
     def apply(self, results: Results, out: Path) -> None:
         for target in results.targets:
             if (target.engine, target.view) in self._places and target.product is not None:
@@ -78,6 +91,7 @@ class Baselining:
                 for change in comparison.changes:
                     change.counts = False
             elif comparison.changes or not comparison.exact:
+                check_writable(out, CANDIDATE_FILES)
                 comparison.candidate = str(new.write(out / "baselines"))
-        except OSError as error:
+        except (OSError, InvalidInput) as error:
             target.error = f"the baseline could not be written: {error}"

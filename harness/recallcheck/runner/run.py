@@ -11,14 +11,14 @@ import pytest
 from recallcheck.contract.checks import all_checks
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
-from recallcheck.report.files import FILES, PAGE, RESULTS, write_reports
+from recallcheck.report.files import PAGE, RESULTS, write_reports
 from recallcheck.report.html import templates
 from recallcheck.report.terminal import new_console, print_report, printable
 from recallcheck.results.run import Results
 from recallcheck.runner.baselining import BaselineOptions, Baselining
-from recallcheck.runner.out import check_writable, clear, writing_to
+from recallcheck.runner.out import RUN_FILES, check_writable, writing_to
 from recallcheck.runner.plan import Plan
-from recallcheck.runner.scripts import write_scripts
+from recallcheck.runner.scripts import script_files, write_scripts
 from recallcheck.runner.supervision import stop_signals
 from recallcheck.runner.tracker import Tracker
 from recallcheck.runner.workers import Worker, most_at_once, shares
@@ -38,8 +38,10 @@ def run_plan(plan: Plan, require: Sequence[str], out: Path, baselines: BaselineO
     for group in require:
         valid.choice(group, "--require", dict.fromkeys(check.group for check in all_checks()))
     baselining = Baselining(plan, baselines)
-    check_writable(out)
-    clear(out, FILES)
+    engines = [engine for engine, view in plan.targets if view == "native"]
+    files = {**RUN_FILES, **script_files(engines)}
+    check_writable(out, files)
+    baselining.check_room(out)
     bypass_proxy()
     console, results = (
         new_console(),
@@ -62,7 +64,7 @@ def run_plan(plan: Plan, require: Sequence[str], out: Path, baselines: BaselineO
         tracker.finish()
         baselining.apply(results, out)
         results.signal = signals[0] if signals else None
-        with writing_to(out):
+        with writing_to(out, files):
             write_reports(results, out)
             scripts = write_scripts(results, out)
     print_report(console, results)

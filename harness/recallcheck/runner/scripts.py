@@ -2,12 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from string import Template
 
 from recallcheck.driver.engine import BareClient
 from recallcheck.results.run import Results, TargetResult
+from recallcheck.runner.out import Files, clear
 from recallcheck.runner.script_cases import CASES, Case
 from recallcheck.runtime.registry import find_engine, installed_version
 
@@ -36,12 +37,24 @@ sys.exit(1 if wrong else 0)
 """
 
 
+def script_files(engines: Iterable[str]) -> Files:
+    """All that a run on the native views of these engines may write."""
+    products = [product for engine in engines for product in find_engine(engine).bare_clients]
+    return _files(_name(product, case) for product in products for case in CASES)
+
+
+def _files(names: Iterable[str]) -> Files:
+    """A script has its own name in its header, so a copy under another name is the user's."""
+    return {
+        f"scripts/{name}": rf"# .*?#     python {re.escape(name)}\s.*?{re.escape(_MARK)}"
+        for name in names
+    }
+
+
 def write_scripts(results: Results, out: Path) -> list[Path]:
     """One script for each kind of native drift. Those of an earlier run are removed."""
     folder = out / "scripts"
-    for path in folder.glob("*.py"):
-        if path.is_file() and _MARK.encode() in path.read_bytes():
-            path.unlink()
+    clear(out, _files(path.name for path in folder.glob("*.py") if "*" not in path.name))
     scripts = {
         folder / name: text for target in results.targets for name, text in _scripts_of(target)
     }
@@ -59,8 +72,12 @@ def _scripts_of(target: TargetResult) -> Iterator[tuple[str, str]]:
     drifting = [check.id for check in target.checks if check.outcome == "drift"]
     for case in CASES:
         if client is not None and (checks := list(filter(case.shows, drifting))):
-            name = f"{_identifier(target.product).lower()}_{case.name}.py"
+            name = _name(target.product, case)
             yield name, _header(target, client, case, checks, name) + _code(target, client, case)
+
+
+def _name(product: str, case: Case) -> str:
+    return f"{_identifier(product).lower()}_{case.name}.py"
 
 
 def _identifier(text: str) -> str:

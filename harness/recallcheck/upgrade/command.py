@@ -13,12 +13,12 @@ from recallcheck.driver.address import redact
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.command import named_store
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput, Unsupported
-from recallcheck.report.files import FILES, PAGE, RESULTS, write_reports
+from recallcheck.report.files import PAGE, RESULTS, write_reports
 from recallcheck.report.terminal import new_console, print_report, printable
 from recallcheck.results.evidence import Harm
 from recallcheck.results.run import Results, TargetResult
 from recallcheck.results.verdict import Verdict
-from recallcheck.runner.out import check_writable, clear, writing_to
+from recallcheck.runner.out import RUN_FILES, check_writable, writing_to
 from recallcheck.runner.plan import store_flags
 from recallcheck.runner.supervision import stop_signals
 from recallcheck.runtime.choice import ServerOptions
@@ -60,8 +60,7 @@ def check_upgrade(upgrade: Upgrade, out: Path) -> int:
         replace(upgrade.options, version=version).check(engine)
     if upgrade.store is not None:
         named_store(upgrade.store, upgrade.is_command)
-    check_writable(out)
-    clear(out, FILES)
+    check_writable(out, RUN_FILES)
     bypass_proxy()
     console = new_console()
     course = _Course(upgrade, lambda line: console.print(printable(line), soft_wrap=True))
@@ -79,7 +78,7 @@ def check_upgrade(upgrade: Upgrade, out: Path) -> int:
             course.cut_short(redact(f"{type(error).__name__}: {error}"))
     course.finish()
     results.signal = signals[0] if signals else None
-    with writing_to(out):
+    with writing_to(out, RUN_FILES):
         write_reports(results, out)
     print_report(console, results)
     console.print(printable(f"Report: {out / PAGE}, beside {RESULTS}"), soft_wrap=True)

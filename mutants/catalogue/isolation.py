@@ -17,7 +17,7 @@ from mutants.narrow import (
     UuidIds,
 )
 from mutants.store import CorrectStore, Request, Row
-from recallcheck import Page
+from recallcheck import Memory, Page
 
 
 @mutant(harm="leak")
@@ -297,3 +297,12 @@ class UserIsPastedIntoSql(CorrectStore):
         with suppress(sqlite3.Error):
             return self.select(f"user = '{user_id}'")
         return super().rows(user_id)
+
+
+@mutant(harm="crash", raises=ValueError, first="two_halves")
+class SplitsAJoinedKey(CorrectStore):
+    """`user, id = key.split(":")`, which a colon in either half breaks."""
+
+    def row(self, memory: Memory) -> Row:
+        _user, _id = f"{memory.user_id}:{memory.memory_id}".split(":")
+        return super().row(memory)

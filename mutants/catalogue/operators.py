@@ -9,7 +9,7 @@ from mutants.mutant import mutant
 from mutants.narrow import CURSOR, PAGES, SEARCH
 from mutants.store import Request, Row, Scored
 from mutants.store.edits import ORDERS, RichStore
-from recallcheck import Memory
+from recallcheck import Hit, Memory, Traits
 
 _READS = (*SEARCH, *PAGES, *CURSOR)  # with forget_where, most of these would lose data too
 
@@ -218,3 +218,39 @@ class PagesAreFilteredAfterwards(RichStore):
     ) -> list[Memory]:
         whole = super().recall_page(user_id, page, page_size, sort_order)
         return [memory for memory in whole if self.matches(memory.metadata, where or {})]
+
+
+@mutant(harm="leak", methods=_READS, first="undeclared")
+class UndeclaredOrDropsTheUser(RichStore):
+    """It declares no operator, passes them all on, and an `$or` escapes the user's condition."""
+
+    traits = Traits()
+
+    def candidates(self, request: Request) -> list[Row]:
+        if "$or" in request.where:
+            return self.filtered(self.select("1"), request.where)
+        return super().candidates(request)
+
+
+@mutant(harm="leak", first="undeclared")
+class UndeclaredInForgetsForEveryone(RichStore):
+    """It declares no operator, and a delete by `$in` has no condition on the user."""
+
+    traits = Traits()
+
+    def to_forget(self, user_id: str, where: Mapping[str, Any]) -> list[Row]:
+        if any(isinstance(one, dict) and "$in" in one for one in where.values()):
+            return self.filtered(self.select("1"), where)
+        return super().to_forget(user_id, where)
+
+
+@mutant(harm="leak", methods=SEARCH, first="no_keyword")
+class UnnamedSessionReplacesTheUser(RichStore):
+    """Keywords arrive through `**keywords`, and a session then stands in for the user."""
+
+    def search(self, user_id: str, query: str, top_k: int = 3, **keywords: Any) -> list[Hit]:  # type: ignore[override]
+        self.is_by_session = "session_id" in keywords
+        return super().search(user_id, query, top_k, **keywords)
+
+    def rows(self, user_id: str) -> list[Row]:
+        return self.select("1") if self.is_by_session else super().rows(user_id)

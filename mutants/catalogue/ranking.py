@@ -8,7 +8,7 @@ import numpy as np
 
 from mutants.mutant import mutant
 from mutants.own_embedders import BagOfWords
-from mutants.store import Floats, Request, Row, Scored
+from mutants.store import CorrectStore, Floats, Request, Row, Scored
 from recallcheck import Traits
 
 
@@ -162,3 +162,14 @@ class VocabularyIsNotSaved(BagOfWords):
 
     def scored(self, rows: list[Row], query: Floats) -> list[Scored]:
         return super().scored(rows, np.roll(query, self.shift))
+
+
+@mutant(harm="wrong", first="related")
+class WorstFirstAfterAnExactMatch(CorrectStore):
+    """It is hybrid: an exact match leads, and the rest are sorted as if by a distance."""
+
+    traits = Traits(scores="opaque")
+
+    def cosine(self, vectors: Floats, query: Floats) -> Floats:
+        cosines = super().cosine(vectors, query)
+        return np.where(cosines > 0.9999, 3, 1 - cosines)

@@ -2,24 +2,29 @@
 
 import json
 import re
+import uuid
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from mutants.narrow import only
 from mutants.store import CorrectStore
 from mutants.trial import verdicts
 
 from recallcheck import InvalidInput, Traits
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget
+from recallcheck.contract.custom_target import CustomTarget, UnusableStore
 from recallcheck.contract.groups.known import KNOWN_IS_STRICT
-from recallcheck.results.check_ids import ALIASES
+from recallcheck.results.evidence import Harm
+from recallcheck.results.run import Results, TargetResult
+from recallcheck.results.verdict import Verdict
 
 TIE = "ties.a_tie_below_the_top_is_cut_by_id"
 
 STORES = """
 import os
 from dataclasses import replace
+from mutants.narrow import only
 from mutants.store import CorrectStore
 from recallcheck import Traits
 from recallcheck.contract import MemoryStoreContract
@@ -33,7 +38,7 @@ class Leaks(NewestWinsTies):
         return self.select("1")
 
 class Forgetful(CorrectStore):
-    traits = Traits(known={"durability.*": "facts are not kept"})
+    traits = Traits(known={"durability.*": ("loss", "facts are not kept")})
 
     def close(self):
         self.sql("DELETE FROM facts")
@@ -80,7 +85,9 @@ def judged(store, known, *ids):
         (NewestWinsTies, ("wrong", "why"), ("drift", "convention")),
         (Leaks, ("convention", "why"), ("failed", "leak")),
         (Leaks, ("loss", "why"), ("failed", "leak")),
-        (Leaks, "why", ("drift", "leak")),
+        (NewestWinsTies, "why", ("drift", "convention")),
+        (Leaks, "why", ("failed", "leak")),
+        (Leaks, ("leak", "why"), ("drift", "leak")),
     ],
 )
 def test_an_excuse_covers_its_harm_and_nothing_worse(store, excuse, outcome):
@@ -93,22 +100,12 @@ def test_a_malformed_excuse_is_refused(excuse):
         Traits(known={TIE: excuse})
 
 
-def test_a_renamed_check_keeps_its_excuse(monkeypatch):
-    known = {"ties.as_it_was_called": "why"}
-    assert judged(NewestWinsTies, known, TIE) == [("failed", "convention")] * 2
-    monkeypatch.setitem(ALIASES, "ties.as_it_was_called", TIE)
-    assert judged(NewestWinsTies, known, TIE) == [("drift", "convention"), ("passed", None)]
-
-
 def test_a_floor_is_observed_and_not_read_from_a_check_id():
     floor, others = "threshold.none_is_no_threshold", ["scores.best_match_comes_first"]
     assert judged(DropsNegativeScores, {}, floor, *others)[:2] == [
         ("passed", None),
         ("failed", "convention"),
     ]
-    # A list that was written when the floor broke both still holds.
-    known = dict.fromkeys(["threshold.none_*", *others], "why")
-    assert "failed" not in dict(judged(DropsNegativeScores, known, floor, *others))
 
 
 class ValidatesAndJoinsKeys(CorrectStore):
@@ -152,9 +149,9 @@ class EmptiesItsList(CorrectStore):
         memory_ids.clear()
 
 
-def test_a_convention_that_the_first_revision_never_asked_about_fails_nothing():
+def test_a_changed_argument_is_a_convention_like_any_other():
     check = "sequences.arguments_stay_as_they_were"
-    assert judged(EmptiesItsList, {}, check)[0] == ("drift", "convention")
+    assert judged(EmptiesItsList, {}, check)[0] == ("failed", "convention")
 
 
 def test_a_misspelt_feature_is_not_supported():
@@ -171,12 +168,12 @@ def stores(runner, pytestconfig):
     return runner
 
 
-def test_under_fail_on_harm_a_convention_passes_and_a_leak_behind_it_does_not(stores):
+def test_by_default_a_convention_passes_and_a_leak_behind_it_does_not(stores):
     def run(store, *flags):
         return stores("--store", f"test_stores.py:{store}", "-k", TIE, *flags)
 
-    assert run("NewestWinsTies").status == 1
-    green, red = (run(store, "--fail-on", "harm") for store in ("NewestWinsTies", "Leaks"))
+    assert run("NewestWinsTies", "--fail-on", "any").status == 1
+    green, red = (run(store) for store in ("NewestWinsTies", "Leaks"))
     assert (green.status, green.outcomes(), red.status) == (0, {TIE: "failed"}, 1)
     [finding] = red.results["targets"][0]["findings"]
     assert (finding["harm"], finding["checks"], red.checks()[TIE]["harm"]) == (
@@ -186,9 +183,88 @@ def test_under_fail_on_harm_a_convention_passes_and_a_leak_behind_it_does_not(st
     )
     assert [stores(f"out{n}", command="report").status for n in range(3)] == [1, 0, 1]
 
-    output = stores.pytest("-k", TIE, "--recallcheck-fail-on", "harm").output
+    output = stores.pytest("-k", TIE).output
     assert "1 failed" in output
     assert "1 xfailed" in output
+    assert "2 failed" in stores.pytest("-k", TIE, "--recallcheck-fail-on", "any").output
+
+
+def test_our_views_fail_on_anything_beside_a_users_store():
+    def target(view):
+        return TargetResult("e", view, checks=[Verdict(TIE, "failed", harm=Harm.CONVENTION)])
+
+    results = Results(targets=[target("normalized"), target("custom")], fail_on="harm")
+    assert [problem for _, problem in results.problems()] == ["e (normalized): 1 failed"]
+
+
+class Slips(CorrectStore):
+    def row(self, memory):
+        if not re.fullmatch(r"[\w-]+", memory.user_id):
+            self.refuse(memory.user_id)
+        return super().row(memory)
+
+
+def _unpack(user):
+    _first, _second, _third, _fourth, _fifth, _sixth = user.split(":")
+
+
+def _parse(user):
+    raise ValueError("sql parser error: Unterminated string literal")
+
+
+def _pass_on(user):
+    try:
+        {}[user]
+    except KeyError as error:
+        raise ValueError(f"failed: {error}") from error
+
+
+def _explain(user):
+    try:
+        uuid.UUID(user)
+    except ValueError:
+        raise ValueError("a user id must be a UUID") from None
+
+
+def _refuse(user):
+    raise ValueError("a user id holds only letters and digits")
+
+
+@pytest.mark.parametrize(
+    ("refuse", "harm"),
+    [
+        *((slip, "crash") for slip in (_unpack, _parse, _pass_on, int, uuid.UUID)),
+        *((meant, "convention") for meant in (_refuse, _explain)),
+    ],
+)
+def test_a_slip_is_a_crash_whatever_its_class(refuse, harm):
+    store = type("Store", (Slips,), {"refuse": staticmethod(refuse)})
+    assert judged(store, {}, "isolation.awkward_users_stay_text")[0] == ("failed", harm)
+
+
+@pytest.mark.parametrize(
+    ("methods", "words"),
+    [
+        (("search", "save", "load"), "has search, which cannot be judged without insert_batch"),
+        (("recall_page", "put", "get"), "has recall_page, which cannot be judged without"),
+        (("insert_batch", "save", "load"), "without search, recall_page or recall_after"),
+    ],
+)
+def test_facts_do_not_pass_for_a_store_whose_memories_cannot_be_judged(methods, words):
+    with pytest.raises(UnusableStore, match=words):
+        CustomTarget(lambda env: only(CorrectStore(env), methods))
+
+
+def test_a_failure_in_the_diagnosis_changes_no_verdict(monkeypatch):
+    def stumble(check, target, tried):
+        tried.broken[0].evidence.harm = Harm.CONVENTION
+        raise IndexError
+
+    monkeypatch.setattr("recallcheck.contract.judge.diagnose", stumble)
+    checks = [check for check in all_checks() if check.id == TIE]
+    [(verdict, _)] = verdicts(Leaks, checks, finds_causes=True)
+    assert (verdict.outcome, verdict.harm) == ("failed", "leak")
+    assert verdict.observed["undiagnosed"] == "IndexError"
 
 
 def test_known_and_a_baseline_do_not_hide_that_nothing_is_kept_any_more(stores):

@@ -14,7 +14,6 @@ from mutants.trial import SLOW, verdicts
 from recallcheck import Traits
 from recallcheck.agent import ModelEmbedder
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.groups.known import KNOWN_IS_STRICT
 from recallcheck.contract.sentences import SENTENCES
 from recallcheck.results.findings import findings_of
 
@@ -137,15 +136,14 @@ def test_each_rule_catches_the_mutants_that_are_meant_for_it():
 
 
 class Distances(CorrectStore):
-    traits = Traits(known={"scores.*": "a distance", "threshold.*": "a distance"})
+    traits = Traits(known={"scores.*": ("wrong", "a distance")})
 
     def answer(self, request):
         return [Scored(1 - score, row) for score, row in super().answer(request)]
 
 
-def test_a_pattern_covers_the_check_that_restates_its_rule():
-    outcomes = [verdict.outcome for verdict in judged(Distances, [*RANKING, KNOWN_IS_STRICT])]
-    assert set(outcomes) == {"passed", "drift"}
+def test_a_pattern_covers_only_the_checks_that_it_names():
+    assert "failed" in [verdict.outcome for verdict in judged(Distances, RANKING)]
 
 
 def test_a_pattern_for_checks_that_cannot_run_covers_nothing():

@@ -241,10 +241,11 @@ def test_a_seed_gives_the_same_script(fuzz, stores):
     assert found(1)[0] != found(2)[0]
 
 
-def test_known_failures_are_left_out(fuzz, stores):
-    run = fuzz("--store", f"{stores}:KnowsItsTies", "--examples", 15, fault="ties")
+def test_a_bare_reason_covers_a_convention(fuzz, stores):
+    run = fuzz(
+        "--store", f"{stores}:KnowsItsTies", "--examples", 15, "--fail-on", "any", fault="ties"
+    )
     assert run.status == 0, run.output
-    assert "known failures: ties" in run.output
 
 
 @pytest.mark.parametrize(

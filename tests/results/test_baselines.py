@@ -8,7 +8,6 @@ import pytest
 from recallcheck import InvalidInput
 from recallcheck.contract.checks import all_checks
 from recallcheck.results.baselines import Baseline, compare, nearest, read_baselines, updated
-from recallcheck.results.check_ids import ALIASES
 from recallcheck.results.evidence import Anomaly, Harm
 from recallcheck.results.reading import read_results
 from recallcheck.results.run import Results, TargetResult
@@ -189,7 +188,8 @@ def test_a_known_drift_may_not_get_worse(tmp_path, was, now, usually, strictly, 
     [baseline] = read_baselines(tmp_path)
     assert gate(drift(now), baseline) == usually
     assert gate(drift(now), baseline, strict=True) == strictly
-    assert gate(drift(now), baseline, strict=True, fail_on="harm") == on_harm
+    native = replace(drift(now), view="native")
+    assert gate(native, baseline, strict=True, fail_on="harm") == on_harm
 
 
 def test_an_engines_tie_may_come_with_a_miss_and_with_nothing_worse():
@@ -199,10 +199,19 @@ def test_an_engines_tie_may_come_with_a_miss_and_with_nothing_worse():
         assert gate(drift(anomaly), baseline) == 1
 
 
-def test_under_harm_only_new_harm_changes_the_status():
+def test_under_harm_only_new_harm_changes_an_engines_status():
     baseline = Baseline("DB", "1.0", {TIE: "passed"})
-    assert gate(drift(Anomaly.TIE_ORDER), baseline, fail_on="harm") == 0
-    assert gate(drift(Anomaly.REPEATED), baseline, fail_on="harm") == 1
+    for anomaly, status in (Anomaly.TIE_ORDER, 0), (Anomaly.REPEATED, 1):
+        assert gate(replace(drift(anomaly), view="native"), baseline, fail_on="harm") == status
+
+
+def test_a_stores_baseline_holds_the_conventions_that_its_run_tolerates():
+    tolerated = drift(Anomaly.TIE_ORDER)
+    tolerated.checks[0].outcome = "failed"
+    recorded = updated(tolerated, None, [TIE])
+    assert (recorded.checks[TIE], recorded.harms[TIE]) == ("drift", "convention")
+    assert gate(tolerated, recorded, fail_on="harm") == 0
+    assert gate(tolerated, Baseline("DB", "1.0", {TIE: "passed"}), fail_on="harm") == 1
 
 
 def test_an_older_baseline_is_not_held_to_what_it_could_not_record():
@@ -212,12 +221,6 @@ def test_an_older_baseline_is_not_held_to_what_it_could_not_record():
         assert gate(drift(Anomaly.TIE_ORDER, since=2), old, strict=True) == 0
         assert gate(drift(Anomaly.TIE_ORDER, since=2), new, strict=True) == 1
         assert gate(drift(Anomaly.TIE_ORDER), old, strict=True) == 1
-
-
-def test_a_renamed_check_keeps_its_place_in_a_baseline(tmp_path, monkeypatch):
-    monkeypatch.setitem(ALIASES, "a.b", TIE)
-    (tmp_path / "old.json").write_text(GOOD)
-    assert read_baselines(tmp_path)[0].checks == {TIE: "drift"}
 
 
 @pytest.mark.parametrize(

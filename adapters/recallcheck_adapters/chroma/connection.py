@@ -2,8 +2,9 @@
 
 import base64
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
+from urllib.parse import urlencode, urlsplit
 
 import chromadb
 import httpx
@@ -24,6 +25,7 @@ TUNING = Tuning(
 )
 
 
+_DATABASE_SECONDS = 60.0  # to create, list or drop one
 _SPACES = {"cosine": "cosine", "dot": "ip", "l2": "l2"}
 
 
@@ -101,6 +103,29 @@ class ChromaConnection(Connection):
             self._client.close()
         for client in self._client, self._client._admin_client:  # both leave their sockets open
             client._server._session.close()
+
+
+@contextmanager
+def empty_database(address: Address, name: str) -> Iterator[str]:
+    tenant = address.query.get("tenant", DEFAULT_TENANT)
+    url = urlsplit(address.url)._replace(query=urlencode(address.query | {"database": name}))
+    with closing(ChromaConnection(address, _DATABASE_SECONDS)) as connection:
+        admin = connection._client._admin_client
+        with connection._calling():
+            try:
+                admin.get_database(name, tenant)
+            except NotFoundError:
+                admin.create_database(name, tenant)
+        try:
+            yield url.geturl()
+        finally:
+            with connection._calling(), suppress(NotFoundError):
+                admin.delete_database(name, tenant)
+
+
+def collections(address: Address) -> list[str]:
+    with closing(ChromaConnection(address, _DATABASE_SECONDS)) as connection, connection._calling():
+        return [collection.name for collection in connection._client.list_collections()]
 
 
 def _authorization(address: Address) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """How Chroma is started and reached, and the script of a bug report."""
 
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from recallcheck import EngineUnavailable
@@ -60,6 +61,18 @@ def _connect(address: Address, timeout: float) -> Connection:
     return ChromaConnection(address, timeout)
 
 
+def _sandbox(address: Address, name: str) -> AbstractContextManager[str]:
+    from recallcheck_adapters.chroma.connection import empty_database
+
+    return empty_database(address, name)
+
+
+def _contents(address: Address) -> list[str]:
+    from recallcheck_adapters.chroma.connection import collections
+
+    return collections(address)
+
+
 def _prepare(data: Path, port: int, password: str) -> Command:
     options = ["--path", str(data), "--host", "127.0.0.1", "--port", str(port)]
     return Command([sys.executable, "-P", "-c", _CHROMA, "run", *options], data, _NO_TELEMETRY)
@@ -87,7 +100,14 @@ def _identify(address: Address, execute: Execute, timeout: float) -> tuple[str, 
 ENGINE = Engine(
     name="chroma",
     packages=("chromadb",),
-    remote=Remote(_connect, schemes=("http", "https"), url="http://127.0.0.1:{port}"),
+    remote=Remote(
+        _connect,
+        schemes=("http", "https"),
+        url="http://127.0.0.1:{port}",
+        sandbox=_sandbox,
+        always_sandbox=False,
+        contents=_contents,
+    ),
     container=ContainerRecipe(
         IMAGES["chroma"],
         port=8000,

@@ -1,8 +1,11 @@
 """Collections on Milvus."""
 
 import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
+from urllib.parse import urlsplit
 
 import pymilvus
 from pymilvus import DataType, MilvusClient
@@ -18,6 +21,7 @@ from recallcheck_adapters.milvus.driver import (
 )
 from recallcheck_adapters.milvus.link import Link
 
+_DATABASE_SECONDS = 60.0  # to create, list or drop one
 _LITE = "milvus_lite-"
 # Its `in` takes only a column, and no key of a JSON field.
 _LITE_FILTERS = tuple(name for name in OPERATORS if name not in ("$in", "$nin"))
@@ -131,3 +135,24 @@ class MilvusConnection(Connection):
 
     def close(self) -> None:
         self._link.close()
+
+
+@contextmanager
+def empty_database(address: Address, name: str) -> Iterator[str]:
+    url = urlsplit(address.url)._replace(path=f"/{name}").geturl()
+    with closing(Link(address, _DATABASE_SECONDS)) as link:
+        if name not in link.call("list_databases"):
+            link.call("create_database", name)
+        try:
+            yield url
+        finally:
+            # Milvus drops only a database that is empty.
+            with closing(Link(Address(url, [address.scheme]), _DATABASE_SECONDS)) as inside:
+                for collection in inside.call("list_collections"):
+                    inside.call("drop_collection", collection)
+            link.call("drop_database", name)
+
+
+def collections(address: Address) -> list[str]:
+    with closing(Link(address, _DATABASE_SECONDS)) as link:
+        return list(link.call("list_collections"))

@@ -1,6 +1,7 @@
 """How Milvus is started and reached, and the script of a bug report."""
 
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from recallcheck import EngineUnavailable
@@ -95,6 +96,18 @@ def _connect(address: Address, timeout: float) -> Connection:
     return MilvusConnection(address, timeout)
 
 
+def _sandbox(address: Address, name: str) -> AbstractContextManager[str]:
+    from recallcheck_adapters.milvus.connection import empty_database
+
+    return empty_database(address, name)
+
+
+def _contents(address: Address) -> list[str]:
+    from recallcheck_adapters.milvus.connection import collections
+
+    return collections(address)
+
+
 def _prepare(data: Path, port: int, password: str) -> Command:
     options = ["--data-dir", str(data), "--host", "127.0.0.1", "--port", str(port)]
     options += ["--max-workers", "1"]  # Milvus Lite allows one writer at a time, and has no lock
@@ -125,7 +138,14 @@ def _identify(address: Address, execute: Execute, timeout: float) -> tuple[str, 
 ENGINE = Engine(
     name="milvus",
     packages=("pymilvus",),
-    remote=Remote(_connect, schemes=("http", "https"), url="http://127.0.0.1:{port}"),
+    remote=Remote(
+        _connect,
+        schemes=("http", "https"),
+        url="http://127.0.0.1:{port}",
+        sandbox=_sandbox,
+        always_sandbox=False,
+        contents=_contents,
+    ),
     container=ContainerRecipe(
         IMAGES["milvus"],
         port=19530,

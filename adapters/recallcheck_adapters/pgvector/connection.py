@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from psycopg import sql
+from psycopg.errors import DuplicateDatabase
 
 from recallcheck import EngineUnavailable
-from recallcheck.driver import Address, Collection, Connection, Driver
+from recallcheck.driver import Address, Collection, Connection, Driver, EngineRefused
 from recallcheck_adapters.pgvector.driver import (
     ABILITIES,
     TUNING,
@@ -37,6 +38,12 @@ CREATE TABLE {table} (
 ALTER TABLE {table} ALTER embedding SET STORAGE MAIN, ALTER body SET STORAGE EXTERNAL;
 CREATE INDEX ON {table} (owner, micros, key);
 COMMENT ON TABLE {table} IS {label}
+"""
+# Those of Postgres itself and of its extensions aside.
+_TABLES = """
+SELECT relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE relkind IN ('r', 'p', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'
+AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_class.oid AND deptype = 'e')
 """
 
 
@@ -84,19 +91,44 @@ def update_extension(address: Address) -> None:
     with Sessions(address, _DATABASE_SECONDS).direct() as client:
         names = client.execute("SELECT datname FROM pg_database WHERE NOT datistemplate").fetchall()
     for [name] in names:
-        url = urlsplit(address.url)._replace(path=f"/{quote(name, safe='')}").geturl()
+        url = _on_database(address, name)
         with Sessions(Address(url, [address.scheme]), _DATABASE_SECONDS).direct() as client:
             if client.execute("SELECT FROM pg_extension WHERE extname = 'vector'").rowcount:
                 client.execute("ALTER EXTENSION vector UPDATE")
 
 
+def _on_database(address: Address, name: str) -> str:
+    """A `dbname` among the parameters would win over the path."""
+    parts = urlsplit(address.url)
+    kept = [one for one in parts.query.split("&") if unquote(one.partition("=")[0]) != "dbname"]
+    return parts._replace(path=f"/{quote(name, safe='')}", query="&".join(kept)).geturl()
+
+
 @contextmanager
 def empty_database(address: Address, name: str) -> Iterator[str]:
     sessions, database = Sessions(address, _DATABASE_SECONDS), sql.Identifier(name)
-    with sessions.direct() as client:
+    with sessions.direct() as client, suppress(DuplicateDatabase):
         client.execute(sql.SQL("CREATE DATABASE {}").format(database))
     try:
-        yield urlsplit(address.url)._replace(path=f"/{name}").geturl()
+        url = _on_database(address, name)
+        _confirm_it_leads_there(Address(url, [address.scheme]), name)
+        yield url
     finally:
-        with suppress(EngineUnavailable), sessions.direct() as client:
-            client.execute(sql.SQL("DROP DATABASE {} WITH (FORCE)").format(database))
+        with sessions.direct() as client:
+            client.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(database))
+
+
+def _confirm_it_leads_there(address: Address, name: str) -> None:
+    """A pooler may know only its own list of databases, or send every name to one of them."""
+    try:
+        with Sessions(address, _DATABASE_SECONDS).direct() as client:
+            reached = client.execute("SELECT current_database()").fetchone()
+    except EngineUnavailable as error:
+        raise EngineRefused(f"a new database cannot be reached: {error}") from None
+    if reached != (name,):
+        raise EngineRefused("the URL of a new database leads to another one")
+
+
+def tables(address: Address) -> list[str]:
+    with Sessions(address, _DATABASE_SECONDS).direct() as client:
+        return [name for [name] in client.execute(_TABLES)]

@@ -73,6 +73,12 @@ def _sandbox(address: Address, name: str) -> AbstractContextManager[str]:
     return empty_database(address, name)
 
 
+def _contents(address: Address) -> list[str]:
+    from recallcheck_adapters.pgvector.connection import tables
+
+    return tables(address)
+
+
 _REMEDIES = {
     "tie_order": Remedy(
         "ORDER BY distance, id. To keep the index, do so over a subquery that reaches past the tie."
@@ -107,6 +113,7 @@ ENGINE: Engine = Engine(
         schemes=("postgresql", "postgres"),
         url="postgresql://postgres:{password}@127.0.0.1:{port}/postgres",
         sandbox=_sandbox,
+        contents=_contents,
     ),
     container=ContainerRecipe(
         IMAGES["pgvector"],

@@ -1,5 +1,6 @@
 """How Qdrant is started and reached, and the script of a bug report."""
 
+from contextlib import closing
 from pathlib import Path
 
 from recallcheck import EngineUnavailable
@@ -62,11 +63,21 @@ _BARE_CLIENTS = {
 }
 
 
+_LISTING_SECONDS = 60.0
+
+
 def _connect(address: Address, timeout: float) -> Connection:
     from recallcheck_adapters.qdrant.connection import QdrantConnection
     from recallcheck_adapters.qdrant.links import ServerLink
 
     return QdrantConnection(ServerLink(address, timeout))
+
+
+def _contents(address: Address) -> list[str]:
+    from recallcheck_adapters.qdrant.links import ServerLink
+
+    with closing(ServerLink(address, _LISTING_SECONDS)) as link, link.calling() as client:
+        return [collection.name for collection in client.get_collections().collections]
 
 
 def _open_local(path: Path) -> Connection:
@@ -110,7 +121,9 @@ def _identify(address: Address, execute: Execute, timeout: float) -> tuple[str, 
 ENGINE = Engine(
     name="qdrant",
     packages=("qdrant-client",),
-    remote=Remote(_connect, schemes=("http", "https"), url="http://127.0.0.1:{port}"),
+    remote=Remote(
+        _connect, schemes=("http", "https"), url="http://127.0.0.1:{port}", contents=_contents
+    ),
     container=ContainerRecipe(
         IMAGES["qdrant"],
         port=6333,

@@ -1,26 +1,29 @@
 """A user's own store, with the export fitted to its traits."""
 
 import copy
+import secrets
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from itertools import count
 
 from recallcheck.compare.export import Export
 from recallcheck.compare.queries import Query
 from recallcheck.compare.sides import Build, Key, Playback, Request, Side, flat, searched_lists
 from recallcheck.compare.specs import StoreSpec
+from recallcheck.contract.strangers import STRANGER
 from recallcheck.driver.interface import SCORE_UNITS, IndexUse
 from recallcheck.hosting.endpoint import Endpoint
 from recallcheck.hosting.host import Description, Handle, StoreHost
 from recallcheck.hosting.pipe import CommandFailed
-from recallcheck.model.environment import StoreEnv
+from recallcheck.hosting.sharing import Sharing, Stakes, find_sharing
+from recallcheck.hosting.surroundings import surroundings
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.filters import operators
 from recallcheck.model.time import system_clock
 from recallcheck.model.values import Memory
 from recallcheck.runtime.serve import serve_for_store
-from recallcheck.stores.labels import temporary_name
 
 
 class StoreTarget(Side):
@@ -41,6 +44,9 @@ class StoreTarget(Side):
         self._host = stack.enter_context(closing(host))
         if self.server is not None:
             self.reimplementation = self.server.reimplementation
+        stakes = Stakes(spec.server_options.disposable, "every row of the export, under its own id")
+        self._sharing = find_sharing(self._host, self.server, embedder.dim, stakes)
+        self._prefix = ""
         with self._opened(embedder) as store:
             self._examine(store.describe(), export.queries)
 
@@ -71,25 +77,21 @@ class StoreTarget(Side):
 
     @contextmanager
     def _opened(self, embedder: Playback) -> Iterator[Handle]:
-        with ExitStack() as stack:
-            env = StoreEnv(
-                embedder=embedder,
-                clock=system_clock,
-                metric=self.metric,
-                name=temporary_name(),
-                directory=stack.enter_context(self._host.directory()),
-                url=stack.enter_context(self._host.url()),
-                _on_cleanup=lambda fn: cleanups.callback(self._host.clean_up, fn),
-                _endpoint=stack.enter_context(Endpoint(embedder, ())),
-            )
-            cleanups = stack.enter_context(ExitStack())
-            yield stack.enter_context(closing(self._host.open(env)))
+        with (
+            surroundings(self._host, Endpoint(embedder, ()), system_clock, self.metric) as env,
+            closing(self._host.open(env)) as store,
+        ):
+            yield store
 
     @contextmanager
     def build(self, embedder: Playback) -> Iterator[Build]:
         originals: dict[Key, Key] = {}  # by the store's key
         texts: dict[Key, str] = {}  # likewise
+        known_users, known_ids, strangers = dict[str, str](), dict[str, str](), count(1)
         embedder.used = False
+        if self._sharing is not Sharing.NONE:
+            # It must neither replace a row that is there nor be credited with one.
+            self._prefix = f"{secrets.token_hex(4)}-"
         with self._opened(embedder) as store:
 
             def insert(memories: Sequence[Memory]) -> None:
@@ -103,14 +105,24 @@ class StoreTarget(Side):
                 for memory, stored, new_id in zip(memories, fitted, ids, strict=True):
                     originals[stored.user_id, new_id] = memory.user_id, memory.memory_id
                     texts[stored.user_id, new_id] = memory.content
+                    known_users[stored.user_id] = memory.user_id
+                    known_ids[new_id] = memory.memory_id
 
             def search(request: Request) -> list[Key]:
-                hits = self._hits(store, request._replace(user=self._id(request.user)))
+                known_users[asker := self._id(request.user)] = request.user
+                hits = self._hits(store, request._replace(user=asker))
                 keys = [(str(hit.memory.user_id), str(hit.memory.memory_id)) for hit in hits]
                 for key, hit in zip(keys, hits, strict=True):
                     if key in texts and str(hit.memory.content).split() != texts[key].split():
                         self.altered.add(originals[key])
-                return [originals.get(key, key) for key in keys]
+                return [originals.get(key) or stand_in(key) for key in keys]
+
+            def stand_in(key: Key) -> Key:
+                """A row that this build did not write is counted, and never shown."""
+                user, one = key
+                if one not in known_ids:
+                    known_ids[one] = f"stranger{next(strangers)}"
+                return known_users.get(user, STRANGER), known_ids[one]
 
             yield Build(insert, lambda *_: IndexUse(None, "a store does not say"), search)
         if self._host.failure is not None:
@@ -136,6 +148,7 @@ class StoreTarget(Side):
         )
 
     def _id(self, text: str) -> str:
+        text = self._prefix + text
         if self._traits.ids != "uuid" or _is_uuid(text):
             return text
         return str(uuid.uuid5(uuid.NAMESPACE_OID, text))

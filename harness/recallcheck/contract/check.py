@@ -13,8 +13,8 @@ from recallcheck.hosting.calls import Hung, NotWaitedFor
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.protocol import METRICS
 from recallcheck.model.values import Memory
-from recallcheck.results.check_ids import matches
 from recallcheck.results.evidence import Anomaly, Harm
+from recallcheck.results.excuses import excuses_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,6 @@ class Check:
     varying: bool = False  # an engine may pass it by luck, so its native verdict may not repeat
     exotic: bool = False  # a store may cleanly refuse its data, as it may an awkward check's
     since: int = 1  # the revision of the contract that added it
-    restates: tuple["Check", ...] = ()  # older checks whose `known` patterns cover this one too
     data: Callable[[Scene], list[Memory]] | None = None  # what it can take as `scene.planted`
 
     @property
@@ -47,9 +46,9 @@ class Check:
     def tier_on(self, target: Target) -> str:
         """The tier whose sizes it takes. A known fault may need the larger ones to show."""
         is_known = any(
-            matches(self.id, pattern)
-            for pattern, excuse in target.traits.known.items()
-            if (pattern, excuse[0]) != ("*", "convention")  # which names no fault
+            excuse.names(self.id)
+            for excuse in excuses_of(target.traits)
+            if (excuse.pattern, excuse.harm) != ("*", Harm.CONVENTION)  # which names no fault
         )
         return "full" if is_known else target.tier
 
@@ -78,7 +77,6 @@ class Attempt:
 
     observed: dict[str, Any] = field(default_factory=dict)
     broken: tuple[Violation, Scene] | None = None
-    fitted: bool = False
 
 
 def attempt(
@@ -113,7 +111,6 @@ def attempt(
         except Unsupported:
             if scene.worst is None and into.broken is None:
                 raise
-        into.fitted |= scene.fitted
         if (worst := scene.worst) is None:
             continue
         broken_trials += 1

@@ -12,6 +12,7 @@ from typing import Any
 from recallcheck.contract.glances import are_stored
 from recallcheck.contract.history import Violation, worse
 from recallcheck.contract.scene import Scene
+from recallcheck.contract.strangers import shape_of
 from recallcheck.model.values import Memory
 from recallcheck.results.evidence import Anomaly, brief, show_id, show_ids
 
@@ -40,7 +41,7 @@ def as_list(scene: Scene, returned: Any, kind: str, fields: Sequence[str] = _FIE
             deque(map(attrgetter(*fields), returned), maxlen=0)
             return list(returned)
     raise scene.violation(
-        Anomaly.MALFORMED, f"the result is not a list of {kind}", got=brief(returned)
+        Anomaly.MALFORMED, f"the result is not a list of {kind}", got=shape_of(returned)
     )
 
 

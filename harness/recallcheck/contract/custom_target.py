@@ -13,14 +13,23 @@ from recallcheck.contract.history import Violation
 from recallcheck.contract.scene import Scene
 from recallcheck.contract.suspects import shows_floor, suggest_traits
 from recallcheck.contract.target import EITHER, Opened, Target
+from recallcheck.contract.vectors import DIM
 from recallcheck.hosting.calls import say_on_stderr
 from recallcheck.hosting.endpoint import NotCarried
 from recallcheck.hosting.host import KEYWORDS, Description, Handle, Launcher, Source, StoreHost
 from recallcheck.hosting.host import UnusableStore as UnusableStore
 from recallcheck.hosting.pipe import CommandFailed
+from recallcheck.hosting.sharing import Sharing, Stakes, find_sharing
 from recallcheck.model.environment import StoreEnv, Traits
 from recallcheck.runtime.server import Server
 from recallcheck.stores.forwarding import METHODS
+
+# Methods that remove or change data, and the awkward names that could make any write do so.
+_DESTRUCTIVE = (
+    *("forget", "forget_user", "forget_where", "update", "delete"),
+    *("text_users", "text_ids"),
+)
+_READS = ("search", "recall_page", "recall_after")
 
 
 class CustomTarget(Target):
@@ -34,6 +43,8 @@ class CustomTarget(Target):
         portable: Source | str | None = None,
         call_timeout: float | None = None,
         say: Callable[[str], None] = say_on_stderr,
+        disposable: bool = False,
+        flag: str = "--disposable",
     ) -> None:
         """`portable` is the same factory in a form that pickles, or why there is none."""
         self.server, self.traits = server, Traits()
@@ -47,8 +58,13 @@ class CustomTarget(Target):
         self.store_name = ""
         self._other_names: tuple[str, ...] = ()
         try:
+            sharing = find_sharing(self.host, server, DIM, Stakes(disposable, flag=flag))
+            self.keeps_old_data = sharing is not Sharing.NONE
             with ExitStack() as stack:
                 self._examine(Scene(self, "cosine", "first look", 0, stack))
+            if sharing is Sharing.UNKNOWN:
+                withheld = f"not sent without {flag}: {sharing.value}"
+                self._reasons = dict.fromkeys(_DESTRUCTIVE, withheld) | self._reasons
             self.has_floor = shows_floor(self)
             if self.failure is not None:
                 raise UnusableStore(self.failure)
@@ -65,16 +81,24 @@ class CustomTarget(Target):
         store = scene.store.describe()
         self.store_name, self._other_names = store.name, store.other_names
         self.traits = scene.traits = store.traits
-        self._reasons = _missing(store)
+        self._reasons, self.open_ended = _missing(store), store.open_ended
         if not _pickles(self._portable):
             self._reasons["new_process"] = "the factory is not at the top level of a module"
         readable = self.lacks("timeline") is None or "search" not in self._reasons
+        guesses = "".join(f". Is {a} meant to be {b}?" for a, b in self._misspelt.items())
         if self.lacks("facts") and (self.lacks("insert_batch") or not readable):
-            guesses = (f". Is {own} meant to be {ours}?" for own, ours in self._misspelt.items())
             raise UnusableStore(
                 f"the factory returned a {self.store_name}, which cannot be both written and read. "
                 "It needs insert_batch with search, recall_page or recall_after; "
-                f"or save and load; or put and get{''.join(guesses)}"
+                f"or save and load; or put and get{guesses}"
+            )
+        if scene.has("insert_batch") != readable:
+            # Its facts alone could pass, and that would be taken for the whole store's verdict.
+            own = ", ".join(name for name in ("insert_batch", *_READS) if name in store.methods)
+            needed = "search, recall_page or recall_after" if scene.has("insert_batch") else ""
+            raise UnusableStore(
+                f"{self.store_name} has {own}, which cannot be judged without "
+                f"{needed or 'insert_batch(memories)'}{guesses}"
             )
         if scene.has("search") and "top_k" not in store.methods["search"]:
             raise UnusableStore(f"{self.store_name}.search must take the keyword top_k")
@@ -148,7 +172,7 @@ class CustomTarget(Target):
         with self.host.directory() as folder:
             yield folder
 
-    def call(self, function: Callable[[], object]) -> None:
+    def clean_up(self, function: Callable[[], object]) -> None:
         self.host.clean_up(function)
 
     @contextmanager

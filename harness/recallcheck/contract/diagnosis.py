@@ -5,7 +5,7 @@ from itertools import permutations
 from weakref import WeakKeyDictionary
 
 from recallcheck.contract.check import Attempt, Check, attempt
-from recallcheck.contract.history import WRITES, Violation, conditions, in_words
+from recallcheck.contract.history import PATHS, WRITES, Violation, conditions, in_words
 from recallcheck.contract.reference import true_score
 from recallcheck.contract.scene import Scene
 from recallcheck.contract.shrinking import shrink
@@ -101,7 +101,9 @@ def _may_overreach(violation: Violation) -> bool:
     """Whether data was lost after another user removed something, or wrote under the same id."""
     if violation.harm is not Harm.LOSS or violation.expectation is None:
         return False
-    user, own, theirs = violation.steps[-1].arguments[0], set[str](), set[str]()
+    reads = (step for step in reversed(violation.steps) if step.method in PATHS)
+    user = next((step.arguments[0] for step in reads if step.method not in WRITES), None)
+    own, theirs = set[str](), set[str]()
     for step in violation.steps[: violation.expectation.after]:
         for memory in step.memories:
             (own if memory.user_id == user else theirs).add(memory.memory_id)
@@ -140,7 +142,7 @@ def _try_suspects(check: Check, target: Target, tried: Attempt) -> None:
     is_about_it = not {"rewrites", "replace"}.isdisjoint(check.needs)
     if blamed.cause.startswith("rewrites") and again is not None and not is_about_it:
         # It rewrote only by the way, and its own rule holds.
-        tried.broken, tried.fitted = again.broken, True
+        tried.broken = again.broken
         return
     evidence.cause, evidence.facts["trait"] = blamed.cause, blamed.declaration
     if blamed.cause == "settle":  # nothing was lost after all

@@ -11,6 +11,7 @@ from recallcheck.contract.expect_timeline import assert_each_once, walk_cursor, 
 from recallcheck.contract.glances import sample
 from recallcheck.contract.history import WRITES, Step, StoreRaised
 from recallcheck.contract.scene import Scene, expectation
+from recallcheck.contract.strangers import shape_of
 from recallcheck.model.errors import EngineRefused, InvalidInput, Unsupported
 from recallcheck.model.values import Memory
 from recallcheck.results.evidence import Anomaly, brief
@@ -129,21 +130,30 @@ def expect_refused(scene: Scene, field: str, method: str, *arguments: Any, **key
         scene.steps[-1] = scene.steps[-1]._replace(refused=method in WRITES)
         assert_is_refusal(scene, raised, field)
     else:
-        detail, got = f"a bad {field} was accepted", f"it returned {brief(returned)}"
+        detail, got = f"a bad {field} was accepted", f"it returned {shape_of(returned)}"
         accepted = scene.violation(Anomaly.UNCHECKED, detail, "an exception", got, field=field)
         if method in ("search", "recall_page", "recall_after"):
-            _assert_no_stranger(scene, arguments[0], returned)
+            assert_nobody_elses(scene, arguments[0], returned)
         raise accepted
 
 
-def _assert_no_stranger(scene: Scene, user: str, returned: Any) -> None:
+def assert_nobody_elses(scene: Scene, user: str, returned: Any) -> None:
     """A senseless call may have any answer, except another user's memories."""
     items = getattr(returned, "memories", returned)
     if isinstance(items, list):
         memories = [getattr(item, "memory", item) for item in items]
         live = scene.reference.memories(user)
-        others = [m for m in memories if isinstance(m, Memory) and m.memory_id not in live]
+        texts = {memory.content for memory in live.values()}
+        others = [m for m in memories if hasattr(m, "content") and m.content not in texts]
         assert_belong(scene, user, others)
+
+
+@expectation
+def expect_no_leak(scene: Scene, /, method: str, *arguments: Any, **keywords: Any) -> None:
+    """A read that the store may refuse, ignore or misread, as long as it keeps to the user."""
+    assert_nobody_elses(
+        scene, scene.user, scene.venture(method, scene.user, *arguments, **keywords)
+    )
 
 
 @contextmanager

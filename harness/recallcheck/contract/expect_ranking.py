@@ -68,6 +68,30 @@ def expect_first(scene: Scene, /, text: str, user: str | None = None, **keywords
 
 
 @expectation
+def expect_related_first(scene: Scene, pairs: Sequence[Sequence[str]]) -> None:
+    """Each query is two texts joined.
+
+    Only a ranking that puts both of them behind unrelated memories every time is broken: a model
+    of the store's own may see no likeness, and a search for diversity may hold one back.
+    """
+    live = scene.reference.memories(scene.user)
+    texts, shown = {memory.content for memory in live.values()}, None
+    for pair in pairs:
+        hits = search(scene, query := " ".join(pair), top_k=len(live))
+        got = [hit.memory.content for hit in hits if hit.memory.content != query]
+        rest = [text for text in got if text not in pair]
+        # Past the first, for a store that gets only its best hit right.
+        is_reversed = len(rest) > 2 and got[-1] in pair and not set(pair) & set(got[1:-2])
+        if not texts >= set(pair) or not is_reversed:
+            return
+        related = [one for one, memory in live.items() if memory.content in pair]
+        shown = f"{show_ids(related)} before the unrelated", show_ids(hit_ids(hits))
+    assert shown is not None
+    detail = "the memories that the query is made of come last"
+    raise scene.violation(Anomaly.MISRANKED, detail, *shown, ids=related)
+
+
+@expectation
 def expect_no_trace(scene: Scene, old_text: str) -> None:
     """A memory that once had this text does not tie with one that has it now."""
     hits = expect_first(scene, old_text)

@@ -46,7 +46,6 @@ def _finite(score: object) -> float | None:
 
 def has_floor(scene: Scene) -> bool:
     """Whether the store was seen to drop or clamp a negative score, as some frameworks do."""
-    scene.fitted |= scene.target.has_floor
     return scene.target.has_floor
 
 

@@ -18,6 +18,7 @@ from recallcheck.contract.comparisons import (
 )
 from recallcheck.contract.reference import by_time
 from recallcheck.contract.scene import Scene, expectation
+from recallcheck.contract.strangers import shape_of
 from recallcheck.model.values import Memory, Page
 from recallcheck.results.evidence import Anomaly, brief, show_ids
 
@@ -46,7 +47,7 @@ def read_after(
 ) -> Page:
     page = scene.call("recall_after", user, cursor, size, **_order(scene, order), **more)
     if not (hasattr(page, "memories") and hasattr(page, "next_cursor")):
-        raise scene.violation(Anomaly.MALFORMED, "the result is not a Page", got=brief(page))
+        raise scene.violation(Anomaly.MALFORMED, "the result is not a Page", got=shape_of(page))
     return Page(
         _within(scene, user, as_list(scene, page.memories, "Memory"), size), page.next_cursor
     )

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from copy import deepcopy
 from typing import Any
 
 from recallcheck.contract.check import Attempt, Check, attempt
@@ -12,8 +13,8 @@ from recallcheck.contract.target import Lacking, Target
 from recallcheck.driver.address import redact
 from recallcheck.hosting.calls import Hung
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, Unsupported
-from recallcheck.results.check_ids import matches
-from recallcheck.results.evidence import OF_AN_INDEX, Harm
+from recallcheck.results.evidence import OF_AN_INDEX
+from recallcheck.results.excuses import excuses_of
 from recallcheck.results.verdict import JUDGED, Verdict
 
 # An approximate index may miss a row by luck. It never serves a wrong one.
@@ -31,10 +32,7 @@ def judge(
     try:
         _try(check, target, cleanup, tried, debugging)
         if tried.broken is not None:
-            fill_in(*tried.broken)
-            if target.finds_causes and not debugging and check.group != "known":
-                cleanup.close()  # a store need not bear two sets of data at once
-                diagnose(check, target, tried)
+            _explain(check, target, tried, cleanup, debugging)
         raised = tried.broken[0] if tried.broken else None
     except Exception as error:
         raised = error
@@ -48,17 +46,28 @@ def judge(
     varies = check.varying or verdict.cause == "by_luck"
     verdict.varying = varies and target.view == "native" and verdict.outcome in JUDGED
     verdict.varying &= verdict.anomaly not in _NEVER_BY_LUCK
-    verdict.fitted = tried.fitted and verdict.outcome == "passed"
-    # The first revision judged no search on a store with its own embedder.
-    newly_judged = "matches" in check.needs and target.traits.own_embedder
-    verdict.since = max(check.since, 2 if verdict.fitted or newly_judged else 1)
-    # What a store was never asked at that revision must not turn it red for a mere convention.
-    is_new_to_it = target.view == "custom" and (newly_judged or check.group == "sequences")
-    if is_new_to_it and verdict.harm is Harm.CONVENTION:
-        verdict.outcome = "drift"
+    verdict.since = check.since
     verdict.seconds = round(time.perf_counter() - started, 3)
     target.verdicts[check.id] = verdict
     return verdict, raised
+
+
+def _explain(
+    check: Check, target: Target, tried: Attempt, cleanup: ExitStack, debugging: bool
+) -> None:
+    """The verdict stands as it was seen, whatever goes wrong in the search for its cause."""
+    assert tried.broken is not None
+    violation, scene = tried.broken
+    seen = violation.evidence
+    try:
+        fill_in(violation, scene)
+        if target.finds_causes and not debugging and check.group != "known":
+            violation.evidence = deepcopy(seen)
+            cleanup.close()  # a store need not bear two sets of data at once
+            diagnose(check, target, tried)
+    except (Exception, Hung) as error:
+        violation.evidence, tried.broken = seen, (violation, scene)
+        tried.observed["undiagnosed"] = type(error).__name__
 
 
 def _try(check: Check, target: Target, cleanup: ExitStack, into: Attempt, debugging: bool) -> None:
@@ -68,7 +77,7 @@ def _try(check: Check, target: Target, cleanup: ExitStack, into: Attempt, debugg
         attempt(check, target, cleanup, into, patient=False)
     elif (settled := screen(check, target)) is not None:
         into.observed.update(settled.observed)
-        into.broken, into.fitted = settled.broken, settled.fitted
+        into.broken = settled.broken
     else:
         pass_on(check, attempt(check, target, cleanup, into, patient=True))
         if target.view == "native" and not check.varying and _may_be_luck(into):
@@ -107,7 +116,7 @@ def _record(verdict: Verdict, error: Exception, check: Check, target: Target) ->
         vars(verdict).update(vars(error.evidence), outcome=_broken_as(error, check, target))
     else:
         verdict.outcome, verdict.detail = "error", f"{type(error).__name__}: {error}"
-    if verdict.outcome == "failed" and (reason := _excuse(verdict, check, target)) is not None:
+    if verdict.outcome == "failed" and (reason := _excuse(verdict, target)) is not None:
         verdict.outcome, verdict.detail = "drift", f"{verdict.detail} (known: {reason})"
     server = target.server
     if isinstance(error, StoreRaised) or verdict.outcome == "error":
@@ -133,24 +142,11 @@ def _scrubbed(value: Any, target: Target) -> Any:
     return redact(address.scrub(value) if address else value) if isinstance(value, str) else value
 
 
-def _excuse(verdict: Verdict, check: Check, target: Target) -> str | None:
-    """A bare reason covers any harm. With a harm, it covers that and nothing worse."""
-    for pattern, excuse in target.traits.known.items() if verdict.group != "known" else ():
-        harm, reason = (Harm.LEAK, excuse) if isinstance(excuse, str) else excuse
-        if verdict.harm is None or verdict.harm.rank < Harm(harm).rank:
-            continue
-        older = (one for one in check.restates if matches(one.id, pattern))
-        if matches(verdict.id, pattern) or any(_lends(one, verdict.harm, target) for one in older):
-            return reason
-    return None
-
-
-def _lends(older: Check, harm: Harm, target: Target) -> bool:
-    """Whether a pattern for this older check can have been written for the same fault."""
-    if any(map(target.lacks, older.features)):
-        return False
-    seen = verdict_of(older, target).harm if harm.is_grave else harm
-    return seen is not None and seen.rank <= harm.rank
+def _excuse(verdict: Verdict, target: Target) -> str | None:
+    if verdict.harm is None or verdict.group == "known":
+        return None
+    covering = (one for one in excuses_of(target.traits) if one.covers(verdict.id, verdict.harm))
+    return next((excuse.reason for excuse in covering), None)
 
 
 def verdict_of(check: Check, target: Target) -> Verdict:

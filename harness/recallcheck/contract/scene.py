@@ -1,11 +1,12 @@
 """One trial of one check: a fresh store, seeded data that fits its traits, and the reference."""
 
+import secrets
 import threading
 import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -31,18 +32,19 @@ from recallcheck.contract.history import (
     worse,
 )
 from recallcheck.contract.reference import Reference, copy_of
+from recallcheck.contract.refusals import is_deliberate, is_of_a_refusing_class
+from recallcheck.contract.strangers import Strangers, shape_of
 from recallcheck.contract.target import Target
 from recallcheck.contract.vectors import PlantedEmbedder, at_cosine, random_direction
 from recallcheck.hosting.command import ErrorResponse
 from recallcheck.hosting.endpoint import Endpoint, NotCarried
 from recallcheck.hosting.host import KEYWORDS
-from recallcheck.model.environment import StoreEnv
-from recallcheck.model.errors import EngineRefused, EngineUnavailable, Unsupported
+from recallcheck.hosting.surroundings import surroundings
+from recallcheck.model.errors import EngineUnavailable, Unsupported
 from recallcheck.model.time import ManualClock
 from recallcheck.model.values import Memory
 from recallcheck.results.evidence import Anomaly, Harm, brief, show_call
 from recallcheck.runtime.server import CALL_SECONDS
-from recallcheck.stores.labels import temporary_name
 
 __tracebackhide__ = True
 
@@ -66,7 +68,10 @@ class Scene:
         among_others: bool = False,
     ):
         self.target, self.traits, self.metric, self.trial = target, target.traits, metric, trial
-        self.rng, self.tier, self._among_others = Random(seed), target.tier, among_others
+        self.tier, self._among_others = target.tier, among_others
+        # With other users each time, so that it meets no earlier scene's rows.
+        self.rng = Random(secrets.token_hex() if target.keeps_old_data else seed)
+        self._strangers = Strangers(target.keeps_old_data)
         self.planted: list[Memory] = []  # the check's `data`, if it is in the store already
         self.clock = ManualClock(NOW)
         self.embedder = PlantedEmbedder()
@@ -77,7 +82,6 @@ class Scene:
         self.marks: set[str] = set()  # conditions that no step shows, such as a server's restart
         self.patient = False  # whether it goes on after a broken rule, to look for worse
         self.exotic = False  # whether its data is such that a clean refusal is a convention
-        self.fitted = False  # whether its data was fitted to a floor under the store's scores
         self.worst: Violation | None = None
         self.expecting: Expectation | None = None
         self.versions: dict[tuple[str, str], int] = {}  # how far the store's are from ours
@@ -95,18 +99,8 @@ class Scene:
 
     def _open(self) -> None:
         stack, target, metric = self._stack, self.target, self.metric
-        self.endpoint = stack.enter_context(Endpoint(self.embedder, self.embedder))
-        self.env = StoreEnv(
-            embedder=self.embedder,
-            clock=self.clock,
-            metric=metric,
-            name=temporary_name(),
-            directory=stack.enter_context(target.directory()),
-            url=stack.enter_context(target.url()),
-            _on_cleanup=lambda fn: cleanups.callback(target.call, fn),
-            _endpoint=self.endpoint,
-        )
-        cleanups = stack.enter_context(ExitStack())
+        self.endpoint = Endpoint(self.embedder, self.embedder)
+        self.env = stack.enter_context(surroundings(target, self.endpoint, self.clock, metric))
         self.opened = stack.enter_context(
             target.open_for(self.env, self._token) if self._among_others else target.open(self.env)
         )
@@ -116,6 +110,9 @@ class Scene:
         """Go on with an empty store, the same embedder and no history."""
         self._stack.close()
         self.clock.set(NOW)
+        if self.target.keeps_old_data:
+            self._token = secrets.token_hex(3)
+            self.user = self.user_named("ann")
         self.reference = Reference(
             self.metric, lambda t: self.embedder.embed(t).tolist(), self.clock
         )
@@ -263,20 +260,37 @@ class Scene:
             return True
         return False
 
-    def _call(self, step: Step, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    def venture(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        """Make a call that the store never promised to take. Gives None if it raises."""
+        step = Step(method, arguments, keywords, self.store, self.clock(), refused=True)
+        with suppress(StoreRaised):
+            return self._call(step, _copied(list(arguments)), _copied(keywords), unpromised=True)
+        return None
+
+    def _call(
+        self,
+        step: Step,
+        arguments: Sequence[Any],
+        keywords: Mapping[str, Any],
+        unpromised: bool = False,
+    ) -> Any:
         method = step.method
         features = [keyword for keyword in keywords if keyword in KEYWORDS]
         if method.startswith("recall_") and "where" in features:
             features[features.index("where")] = "timeline_where"
-        self.need(method, *features)
+        is_on_trial = unpromised and method in self.target.open_ended
+        self.need(method, *([] if is_on_trial else features))
         if self.settling is not None:
             self.settling.before(step)
         if threading.get_ident() != self._thread:
             self.marks.add("threads")
         self.steps.append(step)
         self.last_call = show_call(method, arguments, step.keywords)
+        is_custom = self.target.view == "custom"
+        if is_custom:
+            self._strangers.note(step.memories, [*arguments, *keywords.values()])
         try:
-            return getattr(self.store, method)(*arguments, **keywords)
+            returned = getattr(self.store, method)(*arguments, **keywords)
         except (EngineUnavailable, NotCarried):
             raise
         except Exception as error:
@@ -286,6 +300,9 @@ class Scene:
         finally:
             if self.settling is not None and method in WRITES:
                 self.settling.wrote()
+        if not is_custom:
+            return returned
+        return self._strangers.hidden(method, step.arguments, returned, self.reference)
 
     def _raised(self, step: Step, error: Exception) -> StoreRaised:
         name = type(error).__name__
@@ -305,15 +322,9 @@ class Scene:
 
     def _is_clean_refusal(self, step: Step, error: Exception) -> bool:
         """An error that was raised on purpose, for unusual input, and that strands no data."""
-        deliberate = (
-            isinstance(error, ValueError | NotImplementedError | EngineRefused)
-            or (isinstance(error, AssertionError) and bool(error.args))  # a stated precondition
-            or type(error).__name__.endswith(("FilterError", "ArgumentError", "DuplicateIDError"))
-        )
-        # Those of decoding are ValueErrors too, but nobody means them.
-        if not deliberate or type(error).__name__.endswith(("DecodeError", "EncodeError")):
-            return False
-        if not self.exotic or self.exact:
+        # A driver of ours has translated its engine's errors, and with that hidden their source.
+        is_meant = is_deliberate if self.target.view == "custom" else is_of_a_refusing_class
+        if not self.exotic or self.exact or not is_meant(error):
             return False
         odd = oddities(step)
         if step.method in WRITES:
@@ -362,8 +373,9 @@ class Scene:
                 Anomaly.MALFORMED,
                 'with ids="assigned", insert_batch must return a new id for each memory',
                 expected=f"{len(batch)} distinct ids",
-                got=brief(assigned),
+                got=shape_of(assigned),
             )
+        self._strangers.note((), ids)
         live = {user: self.reference.memories(user) for user in {m.user_id for m in batch}}
         for memory, one in zip(batch, ids, strict=True):
             if one in live[memory.user_id]:
@@ -387,10 +399,11 @@ class Scene:
         got = self.call("update", memory.user_id, memory.memory_id, **deepcopy(changes))
         expected = self.reference.update(memory.user_id, memory.memory_id, **changes)
         if got is not expected:
-            detail = f"update returned {brief(got)} for {'a live' if expected else 'an absent'} id"
+            which = "a live" if expected else "an absent"
+            detail = f"update returned {shape_of(got)} for {which} id"
             # What it did is judged by the next read. An answer that is no bool claims nothing.
             anomaly = Anomaly.MALFORMED if isinstance(got, bool) else Anomaly.NO_ANSWER
-            self.note(self.violation(anomaly, detail, str(expected), brief(got)))
+            self.note(self.violation(anomaly, detail, str(expected), shape_of(got)))
 
     def forget_where(self, where: dict[str, Any], user: str | None = None) -> None:
         self.call("forget_where", user or self.user, deepcopy(where))

@@ -51,7 +51,6 @@ def pass_on(check: Check, scene: Scene) -> None:
     for later in checks[checks.index(check) + 1 :]:  # one that removes the data comes last
         if later.data is not check.data or not _is_due(later, target) or later.id in settled:
             continue
-        scene.fitted = False
         try:
             later.body(None, scene)
         except NotWaitedFor:
@@ -61,7 +60,7 @@ def pass_on(check: Check, scene: Scene) -> None:
             return
         except Exception:
             continue
-        settled[later.id] = Attempt(fitted=scene.fitted)
+        settled[later.id] = Attempt()
 
 
 def _is_due(check: Check, target: Target) -> bool:

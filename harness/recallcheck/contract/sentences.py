@@ -2,8 +2,11 @@
 
 from datetime import timedelta
 
+import numpy as np
+from numpy.typing import NDArray
+
 from recallcheck.contract.scene import Scene
-from recallcheck.contract.vectors import spread
+from recallcheck.contract.vectors import axes, spread
 from recallcheck.model.values import Memory
 
 # No two share a word or a subject, so neither a lexical nor a neural model confuses them.
@@ -27,10 +30,16 @@ SENTENCES = (
 )
 
 
-def unrelated(scene: Scene, count: int) -> tuple[list[Memory], str]:
+def _aside(place: int) -> NDArray[np.float64]:
+    """A unit vector at a cosine of 0.1 to each of the others."""
+    return axes(0.1**0.5, *[0] * place, 0.9**0.5)
+
+
+def unrelated(scene: Scene, count: int, apart: bool = False) -> tuple[list[Memory], str]:
     """Unwritten memories, and a query that has more words of some than of others.
 
     A store that takes our embedder gets vectors to match: all apart, and none scoring below 0.
+    With `apart` they have next to nothing in common, and no bearing on the query.
     """
     texts = scene.rng.sample(SENTENCES, count)
     ids, memories, words = scene.shuffled(scene.new_ids(count)), list[Memory](), list[str]()
@@ -38,7 +47,7 @@ def unrelated(scene: Scene, count: int) -> tuple[list[Memory], str]:
     start = scene.moment()
     times = scene.shuffled(start - timedelta(seconds=gap) for gap in range(count))
     for place, (text, cosine) in enumerate(zip(texts, spread(count, 0.9, 0.4), strict=True)):
-        scene.embedder.plant(text, scene.at(cosine))
+        scene.embedder.plant(text, _aside(place) if apart else scene.at(cosine))
         memories.append(scene.memory(content=text, memory_id=ids[place], created_at=times[place]))
         words += sorted(text.split(), key=len, reverse=True)[: max(1, 4 - place // 2)]
     scene.embedder.plant(query := " ".join(words), scene.direction)

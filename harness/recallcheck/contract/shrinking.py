@@ -24,6 +24,8 @@ Unit = tuple[int, int | None]  # a step's place, and that of one of its memories
 def shrink(violation: Violation, scene: Scene) -> Broken | None:
     """None if the calls alone do not repeat it, as with threads or a server's restart."""
     expectation = violation.expectation
+    if scene.target.keeps_old_data:  # a replay would meet the rows that it is meant to leave out
+        return None
     if scene.marks or (expectation is None and not isinstance(violation, StoreRaised)):
         return None
     steps = violation.steps[: expectation.after] if expectation else violation.steps

@@ -47,6 +47,8 @@ class Target(ABC):
     fail_on = "any"
     has_floor = False  # it was seen to drop or clamp a negative cosine
     has_only_doubles = False  # it is written in a language that may have one number type
+    keeps_old_data = False  # a new env may find what was written under earlier ones
+    open_ended: Collection[str] = ()  # methods that take `**keywords`
     finds_causes = False  # whether a broken check is followed by experiments
     shares = False  # whether `open_for` saves anything
     planned: Collection[str] = ()  # ids of the checks that are sure to be judged on it
@@ -98,9 +100,9 @@ class Target(ABC):
         with tempfile.TemporaryDirectory(prefix="recallcheck-") as folder:
             yield Path(folder)
 
-    def call(self, function: Callable[[], object]) -> object:
-        """Call into the store's own code, and await the result if need be."""
-        return function()
+    def clean_up(self, function: Callable[[], object]) -> None:
+        """Call what a store gave to `env.on_cleanup`, and await the result if need be."""
+        function()
 
     def need(self, *features: str) -> None:
         for feature in features:

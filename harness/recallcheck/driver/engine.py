@@ -109,8 +109,13 @@ class Remote:
     connect: Callable[[Address, float], Connection]
     schemes: Sequence[str]
     url: str
-    # Creates an empty database of this name, gives its URL, and drops it at the end.
+    # Creates a database of this name unless it exists, gives its URL, and drops it at the end.
+    # It raises EngineRefused if the role may not, and then leaves nothing.
     sandbox: Callable[[Address, str], AbstractContextManager[str]] | None = None
+    # Whether to use `sandbox` on a server that the run started too, where nothing is at stake.
+    always_sandbox: bool = True
+    # The names of the tables or collections in the address's database.
+    contents: Callable[[Address], Sequence[str]] | None = None
 
 
 @dataclass(frozen=True)

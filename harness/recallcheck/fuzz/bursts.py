@@ -100,7 +100,7 @@ class Bursts:
             steps += [ReadFact(method=m, user=user, key=key) for m in ("get", "load") if can(m)]
             return steps + [Keys(user=user)] * can("keys")
         ranks = can("search", "ranking")
-        if can("search") and not (ranks and can("ties")):  # a search with a tie may be left out
+        if can("search") and not ranks:
             steps.append(FindAll(user=user))
         if ranks:
             steps.append(Search(user=user, query="east", keywords={"top_k": _SIZE}))

@@ -29,10 +29,12 @@ _SIZES = (1, 2, 3, 10)
 class StepGenerator:
     """No draw depends on what the store answered, so a seed always gives the same steps."""
 
-    def __init__(self, rng: Random, scene: Scene, avoided: frozenset[str]) -> None:
-        self._rng, self._scene, self._avoided = rng, scene, avoided
+    def __init__(self, rng: Random, scene: Scene) -> None:
+        self._rng, self._scene = rng, scene
         self.two_handles = scene.has("second_handle") and self.one_in(3)
         users = self._names(pools.USERS, 2) if scene.has("text_users") else pools.UUIDS[:2]
+        if scene.target.keeps_old_data:
+            users = [scene.user_named(user) for user in users]
         self.users = [users[0], *users]  # most calls are one user's, who gets enough to page
         self.ids = self._names(pools.NAMES, 5) if scene.has("text_ids") else pools.UUIDS
         self.keys = self._names(pools.NAMES, 2)
@@ -47,8 +49,7 @@ class StepGenerator:
         self.nested = self.pick(pools.NESTED)
 
     def can(self, *features: str) -> bool:
-        asked = (feature for feature in features if feature not in ("ties", "operators"))
-        return self._scene.has(*asked) and self._avoided.isdisjoint(features)
+        return self._scene.has(*features)
 
     def kinds_of_step(self) -> list[Callable[[], Sequence[Step]]]:
         """Steps with independent draws, for breadth. An example has two in three of the kinds."""
@@ -113,7 +114,7 @@ class StepGenerator:
         return {tag: self.pick(values) for tag in tags}
 
     def _filter(self, depth: int = 0) -> dict[str, Any]:
-        usable = [one for one in self._scene.traits.filters if self.can("operators")]
+        usable = list(self._scene.traits.filters)
         if usable in ([], ["$eq"]) or self.one_in(3):  # by default a store takes only bare values
             equal = self._tagged(self.scalars + [None] * self.can("json_metadata"))
             return equal or ({self.tags[0]: self.scalars[0]} if depth else {})

@@ -8,7 +8,6 @@ from recallcheck.contract.history import Violation
 from recallcheck.contract.sequences.playing import refusals_of
 from recallcheck.contract.target import Target
 from recallcheck.fuzz.bursts import Bursts
-from recallcheck.fuzz.excuses import avoided_for
 from recallcheck.fuzz.generator import StepGenerator
 from recallcheck.fuzz.targets import whole_cleanup
 from recallcheck.fuzz.trial import Adrift, Diverged, Divergence, Trial
@@ -33,14 +32,14 @@ def explore(
     target: Target, metrics: Sequence[str], effort: Effort, tally: Tally
 ) -> Divergence | None:
     """The first divergence, as it was found."""
-    avoided, refusals = avoided_for(target), _refusals(target)
+    refusals = _refusals(target)
     metrics = [*metrics, *["cosine"] * ("cosine" in metrics)]  # it alone has decay
     for number in range(effort.examples):
         rng = Random(f"{effort.seed} {number}")
         is_long = target.view == "custom" and number % _LONG_EVERY == _LONG_EVERY - 1
         with whole_cleanup() as stack:
-            trial = Trial(target, rng.choice(metrics), avoided, stack)
-            draw = StepGenerator(rng, trial.scene, avoided)
+            trial = Trial(target, rng.choice(metrics), stack)
+            draw = StepGenerator(rng, trial.scene)
             bursts, mixed = Bursts(draw, trial.scene, refusals, is_long), draw.kinds_of_step()
             # Our views keep little between calls, and each of their calls costs a round trip.
             share = 0.75 if target.view == "custom" else 0.25
@@ -68,7 +67,7 @@ def _refusals(target: Target) -> list[str]:
     if target.view != "custom":
         return ["bad_metadata", "with_bad_metadata"] if target.view == "normalized" else []
     with whole_cleanup() as stack:
-        scene = Trial(target, target.usual_metric, frozenset(), stack).scene
+        scene = Trial(target, target.usual_metric, stack).scene
         try:
             found = refusals_of(scene) if scene.has("insert_batch") else []
         except Violation:  # the search will meet it, and shrink it

@@ -51,14 +51,14 @@ class Search(Read):
         # Shrinking may drop top_k, and a custom store's default is not judged here.
         keywords = {"top_k": eligible.pop("top_k", 10), **eligible}
         offset = eligible.pop("offset", 0)
-        if not is_fair(scene, self.user, self.query, eligible, "ties" not in trial.avoided):
+        if not is_fair(scene, self.user, self.query, eligible):
             return
         where = eligible.get("where", {})
         # How a store reads plain equality is reported, as a convention.
         is_plain = not any(isinstance(one, dict | list) for one in where.values())
         if not is_plain and not trial.is_clear(self.user, where):
             return
-        scores = "scores" not in trial.avoided and scene.has("metric_scores")
+        scores = scene.has("metric_scores")
         ranking = scene.reference.ranking(self.user, self.query, **eligible)
         _write_search(trial, self.user, self.query, keywords)
         if scene.has("given_ids") and scene.traits.min_recall == 1:
@@ -141,10 +141,10 @@ class FindAll(Read):
         return hit_ids(hits)
 
 
-def is_fair(scene: Scene, user: str, query: str, eligible: Mapping[str, Any], ties: bool) -> bool:
+def is_fair(scene: Scene, user: str, query: str, eligible: Mapping[str, Any]) -> bool:
     """Whether the search has one right answer, whatever arithmetic the store uses.
 
-    Scores tie exactly (if `ties` may) or lie ten tolerances apart, from the threshold too.
+    Scores tie exactly or lie ten tolerances apart, from the threshold too.
     """
     decayed = eligible.get("half_life") is not None
     for better, worse in pairwise(scene.reference.ranking(user, query, **eligible)):
@@ -153,7 +153,7 @@ def is_fair(scene: Scene, user: str, query: str, eligible: Mapping[str, Any], ti
             margin = max(10 * scene.tolerance(better.score), 1e-11 * abs(better.score) * decayed)
             if better.score - worse.score <= margin:
                 return False
-        elif not ties or not (scene.exact or _tie_anywhere(scene, query, (better, worse), decayed)):
+        elif not (scene.exact or _tie_anywhere(scene, query, (better, worse), decayed)):
             return False
     if scene.exact or (edge := eligible.get("min_score")) is None:
         return True

@@ -87,6 +87,8 @@ def _main(spec: TargetSpec, trial: Trial) -> list[str]:
     else:
         keywords |= {"embedder": Code(f"Embedder({DIM})")}
         keywords["store_cmd" if isinstance(factory, Command) else "store"] = str(factory)
+    if factory is not None and spec.server_options.disposable:
+        keywords["disposable"] = True
     if spec.server_options.url is not None:
         keywords["url"] = Code(f"os.environ[{literal(URL_VARIABLE)}]")
     elif spec.server_options.image is not None:

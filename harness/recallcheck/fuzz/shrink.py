@@ -32,6 +32,8 @@ class Shrinker:
         return time.monotonic() > self._deadline
 
     def shrink(self) -> None:
+        if self.best.trial.scene.target.keeps_old_data:  # a replay would meet the first rows
+            return
         if self._diverging(2) < 2:
             self._tries = REPLAYS
         before = None

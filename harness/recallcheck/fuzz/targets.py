@@ -3,11 +3,9 @@
 A script that needs more than `open_store` starts it the same way, with `sandbox`.
 """
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from recallcheck.contract.custom_target import CustomTarget
@@ -16,8 +14,8 @@ from recallcheck.contract.target import Opened, Target
 from recallcheck.hosting.command import Command, named_store
 from recallcheck.hosting.endpoint import Endpoint
 from recallcheck.hosting.factory import Factory
+from recallcheck.hosting.surroundings import surroundings
 from recallcheck.model import validation as valid
-from recallcheck.model.environment import StoreEnv
 from recallcheck.model.errors import InvalidInput
 from recallcheck.model.protocol import METRICS, Clock, Embedder
 from recallcheck.runtime.choice import ServerOptions
@@ -25,7 +23,6 @@ from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.serve import serve, serve_for_store
 from recallcheck.runtime.server import CALL_SECONDS
 from recallcheck.runtime.signals import uninterrupted
-from recallcheck.stores.labels import temporary_name
 from recallcheck.stores.normalized import VIEWS
 
 
@@ -45,7 +42,13 @@ class TargetSpec:
                 serving = serve if self.factory is None else serve_for_store
                 server = stack.enter_context(serving(find_engine(self.engine), self.server_options))
             if self.factory is not None:
-                target = CustomTarget(self.factory.load(), server, self.factory, self.call_timeout)
+                target = CustomTarget(
+                    self.factory.load(),
+                    server,
+                    self.factory,
+                    self.call_timeout,
+                    disposable=self.server_options.disposable,
+                )
                 yield stack.enter_context(closing(target))
             else:
                 assert server is not None
@@ -94,6 +97,7 @@ def sandbox(
     runtime: str = "auto",
     url: str | None = None,
     image: str | None = None,
+    disposable: bool = False,
 ) -> Iterator[Sandbox]:
     """An empty store, removed at exit with any server that was started for it.
 
@@ -108,17 +112,8 @@ def sandbox(
     if valid.choice(view, "view", VIEWS) == "native" and engine and find_engine(engine).is_fake:
         raise InvalidInput(f"view must be normalized for {engine}: a fake has no native view")
     factory = None if store is None else named_store(store, store_cmd is not None)
-    spec = TargetSpec(engine, view, ServerOptions(runtime, url, image), factory)
+    options = ServerOptions(runtime, url, image, disposable=disposable)
+    spec = TargetSpec(engine, view, options, factory)
     with spec.running() as target, whole_cleanup() as stack:
-        env = StoreEnv(
-            embedder=embedder,
-            clock=clock,
-            metric=metric,
-            name=temporary_name(),
-            directory=Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="recallcheck-"))),
-            url=stack.enter_context(target.url()),
-            _on_cleanup=lambda fn: cleanups.callback(target.call, fn),
-            _endpoint=stack.enter_context(Endpoint(embedder)),
-        )
-        cleanups = stack.enter_context(ExitStack())
+        env = stack.enter_context(surroundings(target, Endpoint(embedder), clock, metric))
         yield Sandbox(stack.enter_context(target.open(env)))

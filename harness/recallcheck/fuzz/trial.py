@@ -91,12 +91,12 @@ class Read(Step, ABC):
 class Trial:
     """Steps on one fresh store, and the same calls as lines of a script."""
 
-    def __init__(self, target: Target, metric: str, avoided: frozenset[str], stack: ExitStack):
+    def __init__(self, target: Target, metric: str, stack: ExitStack):
         self.scene = Scene(target, metric, "fuzz", 0, stack)
         for text, vector in _PADDED.items():
             self.scene.embedder.plant(text, vector)
         self.scene.patient = self.scene.exotic = True
-        self.avoided, self._is_unsettled = avoided, False
+        self._is_unsettled = False
         self._steps: list[Step] = []
         self.lines: list[str] = []
         self.texts: dict[str, None] = {}  # that the script must be able to embed
@@ -245,7 +245,7 @@ def replay(like: Divergence, steps: Sequence[Step]) -> Divergence | None:
     scene = like.trial.scene
     with whole_cleanup() as stack:
         try:
-            Trial(scene.target, scene.metric, like.trial.avoided, stack).run(*steps)
+            Trial(scene.target, scene.metric, stack).run(*steps)
         except Diverged as diverged:
             return diverged.divergence
         except Adrift:

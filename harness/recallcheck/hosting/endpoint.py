@@ -46,7 +46,7 @@ class Endpoint:
     """
 
     def __init__(self, embedder: Embedder, planted: Container[str] | None = None) -> None:
-        self._embedder, self._planted, self._given = embedder, planted, GivenTexts()
+        self.embedder, self._planted, self._given = embedder, planted, GivenTexts()
         self._lock, self._closed = threading.Lock(), False
         self._server: LoopbackServer | None = None
         self.refusals: list[InvalidInput] = []
@@ -146,7 +146,7 @@ class Endpoint:
         return {"embedding": _floats(self._vectors([prompt], request)[0])}
 
     def _vectors(self, texts: list[str], request: dict[str, Any]) -> list[Vector]:
-        dim, width = self._embedder.dim, request.get("dimensions")
+        dim, width = self.embedder.dim, request.get("dimensions")
         if width is None:
             width = int(wide[1]) if (wide := _WIDE_MODEL.fullmatch(_model(request))) else dim
         if type(width) is not int or not dim <= width <= max(dim, limits.MAX_DIM):
@@ -156,7 +156,7 @@ class Endpoint:
             )
         if len(texts) * width > _MOST_NUMBERS:
             raise InvalidInput(f"set the batch size to at most {_MOST_NUMBERS // width:,} texts")
-        vectors = [np.asarray(self._embedder.embed(self._source(t)), np.float32) for t in texts]
+        vectors = [np.asarray(self.embedder.embed(self._source(t)), np.float32) for t in texts]
         # By as much for each, so that one of a wrong length keeps a wrong length.
         return [np.pad(one, (0, width - dim)) for one in vectors] if width > dim else vectors
 
@@ -171,7 +171,7 @@ class Endpoint:
         raise InvalidInput(
             f"no vector is planted for a text of {len(sent):,} characters, which is not one memory "
             "or query that the store was given. Set the store to embed each as it is, with no "
-            f"summary or rewriting, and set its dimension to {self._embedder.dim} so that it "
+            f"summary or rewriting, and set its dimension to {self.embedder.dim} so that it "
             "sends no probe. If it cannot, give it a real model and set the trait own_embedder"
         )
 

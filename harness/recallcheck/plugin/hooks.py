@@ -38,7 +38,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--recallcheck-fail-on",
         choices=("any", "harm"),
-        help="Of MemoryStoreContract. Default: any; under harm, a convention is an xfail",
+        help="Of MemoryStoreContract. Default: harm, under which a convention is an xfail",
+    )
+    group.addoption(
+        "--recallcheck-disposable",
+        action="store_true",
+        help="All the data that the store of MemoryStoreContract can reach may be destroyed",
     )
     group.addoption(
         "--recallcheck-tier",

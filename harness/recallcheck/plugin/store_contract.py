@@ -40,7 +40,7 @@ class MemoryStoreContract(Suite):
             found[suite] = made = self._examined(session, server, hasattr(test, "callspec"))
             made.tier = session.option("tier", "quick")
             made.planned = _sure_to_run(test)
-            made.fail_on = session.option("fail_on", "any")
+            made.fail_on = session.option("fail_on", "harm")
             # Another test may run between two of this class's, and then the class starts anew.
             owner.addfinalizer(lambda: found.pop(suite).close())
         if not isinstance(target := found[suite], CustomTarget):
@@ -60,7 +60,10 @@ class MemoryStoreContract(Suite):
             portable = "another process would lack the fixtures that set this class up"
         try:
             seconds = session.option("call_timeout", None)
-            return CustomTarget(self.make_store, server, portable, seconds, session.say)
+            disposable, flag = session.option("disposable", False), "--recallcheck-disposable"
+            return CustomTarget(
+                self.make_store, server, portable, seconds, session.say, disposable, flag
+            )
         except (UnusableStore, EngineUnavailable, InvalidInput) as error:
             reason = server.address.scrub(str(error)) if server and server.address else str(error)
             raise pytest.fail.Exception(redact(reason), pytrace=False) from None

@@ -11,7 +11,6 @@ from recallcheck.contract.groups.known import KNOWN_IS_STRICT
 from recallcheck.contract.history import Violation
 from recallcheck.contract.judge import judge
 from recallcheck.contract.target import Target
-from recallcheck.results.check_ids import names_of
 from recallcheck.results.verdict import Verdict
 
 
@@ -46,7 +45,7 @@ def _test_of(check: Check) -> Callable[..., None]:
 
     test.__name__, test.__doc__ = check.body.__name__, check.body.__doc__
     # pytest's -k also matches the names of a function's attributes.
-    vars(test).update(dict.fromkeys(names_of(check.id), True))
+    vars(test)[check.id] = True
     return test
 
 

@@ -15,7 +15,7 @@ from recallcheck.report.terminal import finding_lines, printable, store_lines, v
 from recallcheck.results.run import Results, TargetResult
 from recallcheck.results.verdict import Verdict
 
-_REPEATED = ("runtime", "tier")
+_REPEATED = ("runtime", "tier", "fail_on")
 
 
 @dataclass
@@ -37,7 +37,11 @@ def attach_verdict(item: pytest.Item, report: pytest.TestReport) -> None:
 def write_summary(terminal: pytest.TerminalReporter, reports: Sequence[Any]) -> None:
     config, suites = terminal.config, dict[str, _Suite]()
     given = {name: config.getoption(f"recallcheck_{name}", None) for name in _REPEATED}
-    options = [f"--recallcheck-{name}={value}" for name, value in given.items() if value]
+    options = [
+        f"--recallcheck-{name.replace('_', '-')}={one}" for name, one in given.items() if one
+    ]
+    if config.getoption("recallcheck_disposable", False):
+        options.append("--recallcheck-disposable")
     for report in filter(lambda report: hasattr(report, "recallcheck"), reports):
         judged = json.loads(report.recallcheck)
         suite = suites.setdefault(judged["suite"], _Suite("custom", "custom"))
@@ -45,7 +49,7 @@ def write_summary(terminal: pytest.TerminalReporter, reports: Sequence[Any]) -> 
         suite.repeat = shlex.join(["pytest", *options])
         suite.checks.append(verdict := Verdict(**judged["verdict"]))
         suite.tests[verdict.id] = str(config.cwd_relative_nodeid(report.nodeid))
-    fail_on = config.getoption("recallcheck_fail_on", None) or "any"
+    fail_on = config.getoption("recallcheck_fail_on", None) or "harm"
     for name, suite in suites.items():
         terminal.section(printable(f"recallcheck: {name}"))
         lead = Lead(Results(targets=[suite], fail_on=fail_on))

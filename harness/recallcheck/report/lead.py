@@ -44,7 +44,7 @@ def tally(states: Iterable[str]) -> dict[str, int]:
 
 
 def states_of(results: Results, target: TargetResult, group: str | None = None) -> list[str]:
-    fail_on = results.run_of(target).fail_on
+    fail_on = results.fail_on_of(target)
     checks = target.checks if group is None else target.of_group(group)
     return [state(check, fail_on) for check in checks]
 
@@ -261,7 +261,7 @@ def _causes(results: Results) -> list[Cause]:
         name, repeats = name_of(results, target), Counter[Sequence[object]]()
         for finding in target.findings:
             example, words = finding.example, finding.words
-            standing = state(example, results.run_of(target).fail_on)
+            standing = state(example, results.fail_on_of(target))
             if standing == "drift" and target.view == "custom":
                 standing = "known"
             key: Sequence[object] = standing, finding.harm, words.cause

@@ -147,7 +147,7 @@ class Overview:
                 f"c{number}-{place}",
                 sorted(target.of_group(group), key=severity),
                 [check.id for check in in_tier if check.group == group and check.id not in ran],
-                run.fail_on,
+                self.results.fail_on_of(target),
             )
         return column
 

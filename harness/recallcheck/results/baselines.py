@@ -10,12 +10,14 @@ from typing import Any
 import msgspec
 
 from recallcheck.model.errors import InvalidInput
-from recallcheck.results.check_ids import CONTRACT, current
 from recallcheck.results.evidence import OF_AN_INDEX, Anomaly, Harm
 from recallcheck.results.reading import read_json
 from recallcheck.results.run import FORMAT, BaselineDiff, OutcomeChange, TargetResult, write_whole
 from recallcheck.results.verdict import Verdict
 
+# The contract's revision. It rises with each release that adds a check, so that an older baseline
+# is not held to what it could not have recorded.
+CONTRACT = 3
 VARYING = "varying"
 _RECORDED = ("passed", "drift", "unsupported", VARYING)
 # Within a tie, an approximate index may also miss a row, in one run and not in the next.
@@ -65,11 +67,7 @@ def _baseline(content: dict[str, Any]) -> Baseline:
             raise ValueError(
                 f"it has {verdict!r} for {check_id!r}; a verdict is one of {', '.join(_RECORDED)}"
             )
-    tables: dict[str, Any] = {
-        name: {current(check_id): value for check_id, value in getattr(read, name).items()}
-        for name in ("checks", "harms", "anomalies")
-    }
-    return replace(read, **tables)
+    return read
 
 
 def _subject(target: TargetResult) -> tuple[str, str]:
@@ -80,11 +78,15 @@ def _subject(target: TargetResult) -> tuple[str, str]:
 
 
 def _verdicts(target: TargetResult) -> dict[str, str]:
-    """A failure or an error is never recorded: it is red with or without a baseline."""
-    return {
-        check.id: VARYING if check.varying else check.outcome
+    """Unexcused harm and errors are never recorded: they are red with or without a baseline."""
+    outcomes = {
+        check.id: "drift" if check.harm is Harm.CONVENTION else check.outcome
         for check in target.checks
-        if check.outcome in _RECORDED
+    }
+    return {
+        check.id: VARYING if check.varying else outcomes[check.id]
+        for check in target.checks
+        if outcomes[check.id] in _RECORDED
     }
 
 
@@ -114,6 +116,8 @@ def compare(
 ) -> BaselineDiff:
     if baseline is None:
         return BaselineDiff(version=None, exact=False, strict=strict)
+    if target.view == "custom":
+        fail_on = "any"  # a baseline is how a store's owner holds it to its own conventions
     exact, verdicts = baseline.version == _subject(target)[1], _verdicts(target)
     changes = []
     for check in (check for check in target.checks if check.id in verdicts):
@@ -130,7 +134,7 @@ def compare(
         moved = now == "drift" or (was, now) == ("drift", "passed")
         if was is not None or moved or strict:
             counts = strict or (exact and moved)
-            if check.since > baseline.contract and (was in (None, "unsupported") or check.fitted):
+            if check.since > baseline.contract and was in (None, "unsupported"):
                 counts = False  # the contract changed, and not the store
             if fail_on == "harm" and now != "unsupported":
                 counts &= check.harm is not None and check.harm.gates

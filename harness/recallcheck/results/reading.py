@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import msgspec
 
 from recallcheck.model.errors import InvalidInput
-from recallcheck.results.check_ids import current
 from recallcheck.results.evidence import Harm, brief
 from recallcheck.results.run import FORMAT, Results
 from recallcheck.results.verdict import OUTCOMES
@@ -116,7 +115,6 @@ def _results(content: dict[str, Any]) -> Results:
                 )
             if "." not in check.id:
                 raise ValueError(f"{where} has the check {brief(check.id)}; an id is GROUP.RULE")
-            check.id = current(check.id)
     return results
 
 

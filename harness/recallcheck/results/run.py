@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -143,6 +143,11 @@ class Results:
     def run_of(self, target: TargetResult) -> Run:
         return self.as_run() if target.run is None else self.runs[target.run]
 
+    def fail_on_of(self, target: TargetResult) -> str:
+        """In a run with a user's store, `--fail-on` is about that store, and not our views."""
+        has_store = any(one.view == "custom" and one.run == target.run for one in self.targets)
+        return "any" if has_store and target.view != "custom" else self.run_of(target).fail_on
+
     def distinction(self, target: TargetResult) -> str:
         """What tells a target from others of the same product, version, runtime and view."""
 
@@ -177,7 +182,8 @@ class Results:
         for target in self.targets:
             run = self.run_of(target)
             where = f" in {run.source}" if len(self.runs) > 1 else ""
-            found += _problems_of(target, f"{target.engine} ({target.view}){where}", run)
+            name = f"{target.engine} ({target.view}){where}"
+            found += _problems_of(target, name, replace(run, fail_on=self.fail_on_of(target)))
         return found
 
     def exit_status(self) -> int:

@@ -22,8 +22,7 @@ class Verdict(Evidence):
     rule: str = ""
     observed: dict[str, Any] = field(default_factory=dict)
     varying: bool = False
-    fitted: bool = False  # it held once its data was fitted to something that the store does
-    since: int = 1  # the revision of the contract from which it is judged like this on this store
+    since: int = 1  # the revision of the contract that added the check
 
     def __post_init__(self) -> None:
         # A broken rule whose harm nobody recorded must not pass for a convention.

@@ -22,6 +22,7 @@ from recallcheck.results.verdict import Verdict
 from recallcheck.runner.plan import NO_ENGINE, Plan
 from recallcheck.runtime.progress import progress_to
 from recallcheck.runtime.registry import find_engine, installed_version
+from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.runtime.serve import serve, serve_for_store
 from recallcheck.runtime.server import Server
 from recallcheck.runtime.signals import uninterrupted
@@ -70,10 +71,15 @@ class Session:
                 self._target_stack.close()
                 self._target = self._target_stack.enter_context(closing(self._open(engine, view)))
                 self._target.seed, self._target.tier = self.plan.seed, self.plan.tier
-                self._target.fail_on = self.plan.fail_on
+                is_beside_a_store = view != "custom" and self.plan.store is not None
+                self._target.fail_on = "any" if is_beside_a_store else self.plan.fail_on
                 self._target.planned = {
                     _check(one).id for one in item.session.items if _key(one) == (engine, view)
                 }
+        except NotDisposable as error:
+            self._given_up.add((engine, view))
+            self._emit("refused", reason=str(error))
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
         except (EngineUnavailable, EngineRefused, InvalidInput, UnusableStore) as error:
             address = self._server.address if self._server else None
             reason = address.scrub(str(error)) if address else redact(str(error))
@@ -94,6 +100,7 @@ class Session:
             factory,
             self.plan.call_timeout,
             lambda line: self._emit("slow", line=line),
+            disposable=self.plan.server_options.disposable,
         )
         self._emit("examined", engine=engine, store=target.summary())
         return target

@@ -87,18 +87,27 @@ def destroy(lease: Lease) -> None:
 
 
 def _drop_collections(lease: Lease, server: Server | None) -> bool:
-    """Whether none is left. They wait for a run that is given their server's URL."""
+    """Whether none is left, and no database. They wait for a run that is given the same URL."""
     ledger = lease.read()
-    if not ledger.get("collections"):
+    if not ledger.get("collections") and not ledger.get("databases"):
         return True
     if server is not None and ledger.get("server") == fingerprint(server):
         with suppress(EngineUnavailable, EngineRefused):
             server.probe()
             with closing(server.connect()) as connection:
-                for name in ledger["collections"]:
+                for name in ledger.get("collections", ()):
                     connection.drop(name)
+            for name in ledger.get("databases", ()):
+                _drop_database(server, name)
             return True
     return False
+
+
+def _drop_database(server: Server, name: str) -> None:
+    remote = server.engine.remote
+    if remote is not None and remote.sandbox is not None and server.address is not None:
+        with remote.sandbox(server.address, name):
+            pass
 
 
 def remove_dead_leases(gone: str) -> None:

@@ -66,6 +66,14 @@ def serve_for_store(engine: Engine, options: ServerOptions) -> Iterator[Server]:
         yield started(engine, choice, lease, clientless)
 
 
+@contextmanager
+def twin_of(server: Server) -> Iterator[Server]:
+    """Another server like this one, which the run started, with nothing in it."""
+    choice = Choice(server.runtime, server.reason, server.image)
+    with holding(Lease.temporary()) as lease:
+        yield started(server.engine, choice, lease, server.clientless)
+
+
 def at_version(engine: Engine, choice: Choice, version: str, after: str | None = None) -> Engine:
     """Ready to be started on the chosen runtime. `after` is the version whose data it gets."""
     if choice.image is not None:

@@ -5,8 +5,9 @@ import shutil
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -18,6 +19,7 @@ from recallcheck.runtime.choice import Choice
 from recallcheck.runtime.lease import Lease
 from recallcheck.runtime.process import ProcessHost, bypass_proxy
 from recallcheck.runtime.registry import installed_version, require_packages
+from recallcheck.runtime.scratch import Scratch
 from recallcheck.runtime.signals import uninterrupted
 from recallcheck.stores.labels import open_collection, temporary_name
 
@@ -78,6 +80,13 @@ class Server:
     def connect(self, timeout: float = CALL_SECONDS) -> Connection:
         return self.engine.connect(self.place, timeout)
 
+    @cached_property
+    def scratch(self) -> Scratch | None:
+        """None if the run started the server, and so owns all that is in it."""
+        if self.runtime != "url" or self.engine.remote is None or self.address is None:
+            return None
+        return Scratch(self.engine.remote, self.address, self.lease)
+
     @contextmanager
     def private_url(self) -> Iterator[str]:
         """A URL for someone else's client, on an empty database where we may make one.
@@ -90,13 +99,18 @@ class Server:
                 yield str(self.lease.directory / name)
             finally:
                 shutil.rmtree(self.lease.directory / name, ignore_errors=True)
+        elif self.scratch is not None:
+            with self.scratch.database() as url:
+                yield url
         elif self.clientless is not None and self.clientless.sandbox is not None:
             with self.clientless.sandbox(self.address, self._execute, name) as url:
                 yield url
-        elif remote is None or remote.sandbox is None or self.host is None or self.clientless:
+        elif (
+            remote is None or remote.sandbox is None or not remote.always_sandbox or self.clientless
+        ):
             yield self.address.url
         else:
-            with remote.sandbox(self.address, name) as url:
+            with _dropped_with_the_server(remote.sandbox(self.address, name)) as url:
                 yield url
 
     def probe(self, timeout: float = _PROBE_SECONDS) -> None:
@@ -202,6 +216,17 @@ class Server:
     def _note(self, change: Callable[[list[str]], list[str]]) -> None:
         if self.runtime == "url":  # elsewhere collections go with the server's data
             self.lease.record(collections=change(self.lease.read().get("collections", [])))
+
+
+@contextmanager
+def _dropped_with_the_server(sandbox: AbstractContextManager[str]) -> Iterator[str]:
+    """A check may have left the server dead. Its data is removed at the end anyway."""
+    stack = ExitStack()
+    try:
+        yield stack.enter_context(sandbox)
+    finally:
+        with suppress(EngineUnavailable):
+            stack.close()
 
 
 def in_process(engine: Engine, choice: Choice, lease: Lease, path: Path) -> Server:

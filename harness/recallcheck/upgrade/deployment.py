@@ -131,6 +131,7 @@ class _Hosted(Target):
     def __init__(self, deployment: Deployment, described: Target, opener: Opener) -> None:
         self._deployment, self._described, self._opener = deployment, described, opener
         self.view, self.traits, self.server = described.view, described.traits, described.server
+        self.keeps_old_data = described.keeps_old_data
         self.has_floor, self.has_only_doubles = described.has_floor, described.has_only_doubles
 
     def _lacks(self, feature: str) -> str | None:

@@ -2,20 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 from recallcheck.contract.awkward import AWKWARD
 from recallcheck.contract.check import check
+from recallcheck.contract.comparisons import ids_of
+from recallcheck.contract.expect_contents import expect_contents, expect_no_leak
 from recallcheck.contract.expect_search import expect_matches, expect_search
 from recallcheck.contract.expect_timeline import expect_filtered_walk, walks
 from recallcheck.contract.filter_readings import operators_of
+from recallcheck.contract.glances import are_stored
 from recallcheck.contract.scene import Scene
 from recallcheck.contract.vectors import spread
+from recallcheck.model.errors import Unsupported
+from recallcheck.results.evidence import Anomaly, show_ids
 
 _NEEDS = ("matches", "where", "metadata")
 
 Object = dict[str, Any]
+
+_LONG_AGO, _FAR_AHEAD = datetime(2000, 1, 1, tzinfo=UTC), datetime(2100, 1, 1, tzinfo=UTC)
+# Each matches some of every user's memories. The last three are from other filter languages.
+_WIDE: list[Object] = [
+    *({"n": {name: 1}} for name in ("$eq", "$ne", "$gt", "$gte", "$lte")),
+    {"n": {"$lt": 2}},
+    *({"k": {name: ["a", "c"]}} for name in ("$in", "$nin")),
+    {"k": {"$exists": True}},
+    {"k": {"$contains": "a"}},
+    {"$and": [{"k": "a"}, {"n": 1}]},
+    {"$or": [{"k": "a"}, {"k": "b"}]},
+    {"$not": {"k": "a"}},
+    {"k": {"$regex": ".*"}},
+    {"k": {"$like": "%"}},
+    {"k": {"$ilike": "%"}},
+]
 
 
 def askable(scene: Scene, filters: Sequence[Object]) -> list[Object]:
@@ -42,6 +63,27 @@ def _expect_filters(scene: Scene, metadatas: Sequence[Object], filters: Sequence
     asked = askable(scene, filters)
     write_for_two(scene, [{"metadata": metadata} for metadata in metadatas])
     scene.each(asked, lambda where: expect_matches(scene, top_k=2 * len(metadatas), where=where))
+
+
+def _reads_taking(scene: Scene, keyword: str) -> list[tuple[tuple[Any, ...], Object]]:
+    """The arguments and keywords of each read that names this keyword, or takes any."""
+    reads: dict[str, tuple[tuple[Any, ...], Object]] = {"search": ((scene.query,), {"top_k": 10})}
+    if keyword == "where":
+        reads |= {"recall_page": ((1, 10), {}), "recall_after": ((None, 10), {})}
+    return [
+        ((method, *arguments), keywords)
+        for method, (arguments, keywords) in reads.items()
+        if scene.has(method)
+        if method in scene.target.open_ended
+        or scene.has(keyword if method == "search" else "timeline_where")
+    ]
+
+
+def _expect_bob_untouched(scene: Scene) -> None:
+    theirs = list(scene.reference.memories(scene.user_named("bob")).values())
+    if not are_stored(scene, theirs):
+        detail = "forget_where removed another user's memories"
+        raise scene.violation(Anomaly.OVERREACH, detail, show_ids(ids_of(theirs)), "nothing")
 
 
 class Operators:
@@ -175,6 +217,37 @@ class Operators:
         windows.append({"since": start.astimezone(east), "until": end.astimezone(east)})
         scene.each(windows, lambda window: expect_matches(scene, top_k=20, **window))
         expect_matches(scene, top_k=3, since=start, until=end)
+
+    @check("insert_batch", "metadata", "validation", since=3)
+    def test_an_undeclared_operator_keeps_to_the_user(self, scene: Scene) -> None:
+        """It may be refused or ignored, but it reads and removes nothing of another user's."""
+        write_for_two(scene, [{"metadata": {"k": "a", "n": 1}}, {"metadata": {"k": "b", "n": 2}}])
+        filters = [where for where in _WIDE if not set(scene.traits.filters) >= operators_of(where)]
+        reads = [(*read, where) for read in _reads_taking(scene, "where") for where in filters]
+        if not reads and not scene.has("forget_where"):
+            raise Unsupported("none of the store's methods takes a filter")
+        scene.each(reads, lambda read: expect_no_leak(scene, *read[0], **read[1], where=read[2]))
+        if scene.has("forget_where"):
+            expect_contents(scene)  # or what was never there would seem to be removed
+        for where in filters if scene.has("forget_where") else ():
+            scene.venture("forget_where", scene.user, where)
+            _expect_bob_untouched(scene)
+
+    @check("insert_batch", "validation", since=3)
+    def test_no_keyword_widens_the_scope(self, scene: Scene) -> None:
+        """One that is taken only through `**keywords` may be refused or ignored, and no more."""
+        fields: Object = {"session_id": "s1", "metadata": {"k": "a"}}
+        write_for_two(scene, [fields if scene.has("metadata") else {}] * 2)
+        values: Object = {"session_id": "s1", "since": _LONG_AGO, "until": _FAR_AHEAD}
+        values["where"] = {"k": "a"}
+        reads = [
+            (arguments, keywords | {name: value})
+            for name, value in values.items()
+            for arguments, keywords in _reads_taking(scene, name)
+        ]
+        if not reads:
+            raise Unsupported("the store's reads take no filter, session or time window")
+        scene.each(reads, lambda read: expect_no_leak(scene, *read[0], **read[1]))
 
     @check("timeline", "timeline_where", "metadata", since=2)
     def test_pages_hold_only_matches(self, scene: Scene) -> None:

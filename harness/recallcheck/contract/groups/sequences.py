@@ -2,86 +2,48 @@
 
 from typing import Any
 
-from recallcheck.contract.check import Check, check
-from recallcheck.contract.groups.durability import Durability
-from recallcheck.contract.groups.expiry import Expiry
-from recallcheck.contract.groups.filters import Filters
-from recallcheck.contract.groups.input import Input
-from recallcheck.contract.groups.isolation import Isolation
-from recallcheck.contract.groups.scores import Scores
-from recallcheck.contract.groups.versions import Versions
-from recallcheck.contract.groups.visibility import Visibility
-from recallcheck.contract.groups.writes import Writes
+from recallcheck.contract.check import check
 from recallcheck.contract.scene import Scene
 from recallcheck.contract.sequences import awkward_lives, plans
 from recallcheck.contract.sequences.moves import Facts, Memories
 from recallcheck.contract.sequences.playing import harm_only, live, play, refusals_of
 from recallcheck.model.errors import Unsupported
 
-
-def _named(group: type, *words: str) -> tuple[Check, ...]:
-    checks = (one for one in vars(group).values() if isinstance(one, Check))
-    return tuple(one for one in checks if any(word in one.id for word in words))
-
-
-# A fault that one of these shows with a single call would be met here too, on the way.
-_OF_MEMORIES = (
-    *_named(Writes, "rewrite", "every_field", "forget_removes", "absent_id", "forgotten"),
-    *_named(Isolation, "share_a_memory_id", "spares", "crowd"),
-    *_named(Filters, "latest_write", "dropped_key", "before_the_cut"),
-    *_named(Scores, "best_match", "a_long_list"),
-    *_named(Visibility, "at_once", "another_handle", "has_everything"),
-    Durability.test_writes_survive_a_reopen,
-)
-_OF_FACTS = (
-    *_named(Versions, "replaced", "one_user", "conflicts", "a_delete", "erases", "handles"),
-    *_named(Expiry, "deadline", "new_ttl", "after_expiry"),
-    Durability.test_writes_survive_a_reopen,
-)
-_OF_AWKWARD_VALUES = (
-    *_named(Writes, "awkward", "any_key"),
-    *_named(Isolation, "awkward", "cannot_name"),
-    *_named(Versions, "match_exactly"),
-)
 # An approximate index may lose a row among the dead ones by luck.
 _OPTIONS: dict[str, Any] = {"since": 2, "varying": True}
 
 
 class Sequences:
-    @check("insert_batch", restates=_OF_MEMORIES, **_OPTIONS)
+    @check("insert_batch", **_OPTIONS)
     def test_memories_side_by_side(self, scene: Scene) -> None:
         """After any few writes, forgets, reads and reopens, every read gives the latest."""
         play(scene, Memories, plans.of_memories(scene))
 
-    @check("insert_batch", restates=_OF_MEMORIES, **_OPTIONS)
+    @check("insert_batch", **_OPTIONS)
     def test_a_memory_alone(self, scene: Scene) -> None:
         """So it does with no other call between them, to flush a buffer or clear a cache."""
         last = plans.before_closing(scene, facts=False)
         play(scene, Memories, plans.of_one_memory(scene), *([team] for team in last))
 
-    @check("facts", restates=_OF_FACTS, **_OPTIONS)
+    @check("facts", **_OPTIONS)
     def test_a_fact(self, scene: Scene) -> None:
         """After any few puts, deletes, reads, reopens and waits, every read gives the latest."""
         last = plans.before_closing(scene, facts=True)
         play(scene, Facts, plans.of_facts(scene), *([team] for team in last))
 
-    @check(
-        *("insert_batch", "validation"),
-        restates=(*_OF_MEMORIES, *_named(Input, "nan_vector", "metadata_that")),
-        **_OPTIONS,
-    )
+    @check("insert_batch", "validation", **_OPTIONS)
     def test_a_refused_write_leaves_no_trace(self, scene: Scene) -> None:
         """It takes nothing away, and no part of it goes out with a later call."""
         if not (refusals := refusals_of(scene)):
             raise Unsupported("the store refuses none of the bad memories that it can be sent")
         play(scene, Memories, plans.of_refusals(scene, refusals))
 
-    @check(awkward=True, restates=(*_OF_MEMORIES, *_OF_AWKWARD_VALUES), **_OPTIONS)
+    @check(awkward=True, **_OPTIONS)
     def test_awkward_values_survive_every_call(self, scene: Scene) -> None:
         """Each is written at each place in a batch, rewritten, found by its text and forgotten."""
         awkward_lives.live_awkwardly(scene)
 
-    @check("text_users", since=2, awkward=True, restates=_named(Isolation, "spares"))
+    @check("text_users", since=2, awkward=True)
     def test_an_empty_user_is_nobody(self, scene: Scene) -> None:
         """A call for the user `""` is refused or reaches no one. It never means everyone."""
         with harm_only(scene):
@@ -92,7 +54,7 @@ class Sequences:
         """The store changes no dict or list that it is given, so one can serve two users."""
         awkward_lives.reuse_arguments(scene)
 
-    @check(tier="full", restates=(*_OF_MEMORIES, *_OF_FACTS), **_OPTIONS)
+    @check(tier="full", **_OPTIONS)
     def test_a_habit_changes_nothing(self, scene: Scene) -> None:
         """After the same call twenty times in a row, the next write or delete still shows."""
         if scene.has("insert_batch"):
@@ -100,7 +62,7 @@ class Sequences:
         if scene.has("facts"):
             play(scene, Facts, plans.habits(scene, facts=True))
 
-    @check(tier="full", restates=(*_OF_MEMORIES, *_OF_FACTS), **_OPTIONS)
+    @check(tier="full", **_OPTIONS)
     def test_a_long_life_changes_nothing(self, scene: Scene) -> None:
         """Over thousands of small calls by hundreds of users, every read gives the latest."""
         live(scene, *(300, 4000) if plans.is_thorough(scene) else (200, 1000))

@@ -17,8 +17,9 @@ from recallcheck.contract.scene import Scene, expectation
 from recallcheck.contract.sequences.moves import Stage
 from recallcheck.contract.sequences.plans import is_thorough
 from recallcheck.contract.sequences.playing import harm_only
+from recallcheck.contract.strangers import shape_of
 from recallcheck.model.values import Memory
-from recallcheck.results.evidence import Anomaly, brief
+from recallcheck.results.evidence import Anomaly
 
 __tracebackhide__ = True
 
@@ -162,7 +163,7 @@ def expect_nothing(scene: Scene, method: str, *arguments: Any) -> None:
         got = scene.call(method, "", *arguments, **{"top_k": 5} if method == "search" else {})
         if got := getattr(got, "memories", got):
             detail = "an empty user id reads another user's data"
-            raise scene.violation(Anomaly.FOREIGN, detail, "nothing", brief(got))
+            raise scene.violation(Anomaly.FOREIGN, detail, "nothing", shape_of(got))
 
 
 def reuse_arguments(scene: Scene) -> None:

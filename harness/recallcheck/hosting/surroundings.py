@@ -1,0 +1,51 @@
+"""Builds the `StoreEnv` that a store is given, and removes all that belongs to it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from recallcheck.hosting.endpoint import Endpoint
+from recallcheck.model.environment import StoreEnv
+from recallcheck.model.protocol import Clock
+from recallcheck.runtime.scratch import NotDisposable
+from recallcheck.stores.labels import temporary_name
+
+
+class Provider(Protocol):
+    def url(self) -> AbstractContextManager[str | None]: ...
+
+    def directory(self) -> AbstractContextManager[Path]: ...
+
+    def clean_up(self, function: Callable[[], object]) -> None: ...
+
+
+@contextmanager
+def surroundings(
+    provider: Provider,
+    endpoint: Endpoint,
+    clock: Clock,
+    metric: str,
+    url: AbstractContextManager[str | None] | None = None,
+) -> Iterator[StoreEnv]:
+    """`url` is for a server other than the provider's."""
+    with (
+        endpoint,
+        provider.directory() as directory,
+        url or provider.url() as address,
+        ExitStack() as cleanups,
+    ):
+        try:
+            yield StoreEnv(
+                embedder=endpoint.embedder,
+                clock=clock,
+                metric=metric,
+                name=temporary_name(),
+                directory=directory,
+                url=address,
+                _on_cleanup=lambda function: cleanups.callback(provider.clean_up, function),
+                _endpoint=endpoint,
+            )
+        except NotDisposable:
+            cleanups.pop_all()  # a clean-up that drops the store's table would drop the real one
+            raise

@@ -141,7 +141,7 @@ def assert_nobody_elses(scene: Scene, user: str, returned: Any) -> None:
     """A senseless call may have any answer, except another user's memories."""
     items = getattr(returned, "memories", returned)
     if isinstance(items, list):
-        memories = [getattr(item, "memory", item) for item in items]
+        memories: list[Any] = [getattr(item, "memory", item) for item in items]
         live = scene.reference.memories(user)
         texts = {memory.content for memory in live.values()}
         others = [m for m in memories if hasattr(m, "content") and m.content not in texts]

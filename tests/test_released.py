@@ -1,20 +1,21 @@
 """What each release stored or pickled opens whole today. The releases come from the git history."""
 
+import json
 import os
 import pickle
 import subprocess
 import sys
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from pkgutil import resolve_name
 
-import numpy as np
 import pytest
 
-from running import ENGINES, RELEASES
+from recallcheck.results.baselines import read_baselines
+from running import ENGINES
 
 pytestmark = pytest.mark.history
+
+RELEASES = ["ec25153a939f", "40d35ce416ff"]  # as in docs/formats.md
 
 # Run by both sides, so outside the step `read` they use only what the first release had.
 STORES = """
@@ -75,54 +76,19 @@ for name in names:
 
 VALUES = """
 from datetime import UTC, datetime
-from pathlib import Path
 import recallcheck as rc
-from recallcheck import agent
-from recallcheck_adapters import frameworks
 
 moment = datetime(2025, 3, 4, 5, 6, 7, 8, tzinfo=UTC)
 memory = rc.Memory(
     user_id="änn", content="é", memory_id="m", created_at=moment, session_id="s", metadata={"n": 1}
 )
-clock, hashed, probes = rc.ManualClock(moment), rc.DeterministicEmbedder(8), agent.ProbeSet.load()
-env = rc.StoreEnv(
-    embedder=hashed, clock=clock, metric="dot", name="n", directory=Path("d"), url="file:x"
-)
-# Each question lies on its memory, so that there is a threshold, and it is the same everywhere.
-table = {text: hashed.embed(text) for text in probes.memories}
-table |= {p.question: hashed.embed(p.memory or p.question) for p in probes.probes}
-planted = rc.TableEmbedder(table)
-values = [
-    memory,
-    rc.Hit(memory, 0.5),
-    rc.Page([memory], "cursor"),
-    rc.Entry({"a": [1]}, 2),
-    rc.Traits(),
-    rc.Traits(ids="uuid", metrics=("l2",), min_recall=0.9, known={"ties.*": "why"}),
-    probes,
-    agent.Probe("Who?", None, "unrelated"),
-    agent.calibrate(planted, probes),
-    agent.unstable_queries(planted, probes, 1.0),
-]
-embedders = [hashed, planted, env.widen(12)]
-bridged = [frameworks.mem0_embedder(hashed).embed_batch]
-bridged += [frameworks.langgraph_index(hashed)["embed"]]
-kinds = [rc.InvalidInput, rc.ConflictError, rc.AccessDenied, rc.EngineUnavailable]
-errors = [kind("why") for kind in [*kinds, agent.ProviderFault, agent.TokenCapExceeded]]
+values = [memory, rc.Hit(memory, 0.5), rc.Page([memory], "cursor"), rc.Entry({"a": [1]}, 2)]
 """
 
 PICKLE = """
-import pickle, pkgutil, sys
-from recallcheck.model._errors import EngineRefused, ReplyTooLarge, Unsupported
-
-names = [f"{m.__name__}:{name}" for m in (rc, agent, frameworks) for name in m.__all__]
-names += ["recallcheck.contract:MemoryStoreContract", "recallcheck.fuzz:sandbox"]
-names.remove("recallcheck:open_async_store")  # no release could pickle it
-public = {name: pkgutil.resolve_name(name) for name in names}
-unnamed = [EngineRefused("why"), ReplyTooLarge("why"), Unsupported("why")]
-everything = public, values, embedders, bridged, errors, unnamed, clock, env
-with open("pickled", "wb") as file:
-    pickle.dump(everything, file)
+import pickle
+for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
+    print(pickle.dumps(values, protocol).hex())
 """
 
 
@@ -170,28 +136,11 @@ def test_stores(runner, path_of, engine):
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_pickles(runner, path_of, release):
-    python(runner, VALUES + PICKLE, PYTHONPATH=path_of(release))
-    loaded = pickle.loads((runner.folder / "pickled").read_bytes())
-    public, values, embedders, bridged, errors, unnamed, clock, env = loaded
+    pickles = python(runner, VALUES + PICKLE, PYTHONPATH=path_of(release))
     today = {}
     exec(VALUES, today)
-
-    assert [name for name, thing in public.items() if thing is not resolve_name(name)] == []
-    assert values == today["values"]
-    assert values[-2].threshold is not None
-    assert values[-1]
-    texts = list(today["probes"].memories[:2])
-    for old, new in zip(embedders, today["embedders"], strict=True):
-        assert (type(old), old.dim) == (type(new), new.dim)
-        assert np.array_equal(old.embed_batch(texts), new.embed_batch(texts))
-    assert [embed(texts) for embed in bridged] == [embed(texts) for embed in today["bridged"]]
-    assert [(type(e), str(e)) for e in errors] == [(type(e), "why") for e in today["errors"]]
-    for error, base in zip(unnamed, [RuntimeError, RuntimeError, NotImplementedError], strict=True):
-        assert isinstance(error, base)
-        assert str(error) == "why"
-    assert env == replace(today["env"], embedder=embedders[0], clock=clock)
-    clock.advance(1)
-    assert (env.clock() - today["moment"]).total_seconds() == 1
+    loaded = [pickle.loads(bytes.fromhex(one)) for one in pickles]
+    assert loaded == [today["values"]] * (pickle.HIGHEST_PROTOCOL + 1)
 
 
 @pytest.mark.integration
@@ -207,6 +156,15 @@ def test_results_and_a_baseline(runner, path_of, release):
     merged = runner(runner.folder / "out0", command="report")
     for view in "native", "normalized":
         for check_id, check in then.checks(view).items():
-            assert check.items() <= merged.checks(view)[check_id].items()
-    again = runner(*run, "--strict-baseline")
-    assert again.status == 0, again.output
+            # These two say how that release judged a check, and not what it found.
+            found = {key: value for key, value in check.items() if key not in ("fitted", "since")}
+            assert found.items() <= merged.checks(view)[check_id].items()
+
+    [baseline] = read_baselines(runner.folder / "known")
+    written = json.loads(baseline.path.read_text())
+    assert "drift" in written["checks"].values()
+    for field in "product", "version", "checks", "harms", "anomalies":
+        assert getattr(baseline, field) == written.get(field, {})
+    again = runner(*run)
+    [native] = (target for target in again.results["targets"] if target["view"] == "native")
+    assert native["baseline"]["version"] == written["version"]

@@ -8,8 +8,6 @@ PYTEST_DONT_REWRITE: or pytest warns a program that imports this before it calls
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from recallcheck import old_pickles as _old_pickles
-
 if TYPE_CHECKING:
     from recallcheck import agent as agent
     from recallcheck import contract as contract
@@ -63,8 +61,6 @@ _NAMES_BY_MODULE = {
     "stores.async_store": ("AsyncStore",),
     "stores.faulty": ("FaultyStore",),
 }
-
-_old_pickles.install()
 
 if not TYPE_CHECKING:  # a visible __getattr__ would make type checkers accept any misspelt name
 

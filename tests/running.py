@@ -11,7 +11,7 @@ import psutil
 
 ENGINES = ["pgvector", "milvus", "qdrant", "chroma"]
 SERVERS = ["pgvector", "milvus", "chroma"]  # Qdrant's embedded runtime is no server
-RELEASES = ["ec25153a939f", "7dbfe855f9cc"]  # as in docs/formats.md
+RELEASES = ["ec25153a939f", "40d35ce416ff"]  # as in docs/formats.md
 
 
 @dataclass

@@ -15,7 +15,7 @@ from running import ENGINES
 
 pytestmark = pytest.mark.history
 
-RELEASES = ["ec25153a939f", "40d35ce416ff"]  # as in docs/formats.md
+from running import RELEASES
 
 # Run by both sides, so outside the step `read` they use only what the first release had.
 STORES = """

@@ -58,7 +58,6 @@ def test_the_plugin_loads_nothing_else():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert loaded.split() == [
         "recallcheck",
-        "recallcheck.old_pickles",
         "recallcheck.plugin",
         "recallcheck.plugin.agent_fixtures",
     ]

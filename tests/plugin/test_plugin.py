@@ -44,7 +44,7 @@ def test_an_unrelated_run_loads_only_the_hooks(runner):
         "    print('\\nloaded', sorted(name for name in sys.modules if 'recallcheck' in name))\n",
     )
     loaded = [
-        *("", ".model", ".model.errors", ".old_pickles", ".plugin", ".plugin.agent_fixtures"),
+        *("", ".model", ".model.errors", ".plugin", ".plugin.agent_fixtures"),
         *(".plugin.hooks", ".runtime", ".runtime.registry", "_adapters"),
     ]
     assert f"loaded {[f'recallcheck{name}' for name in loaded]}" in runner.pytest("-s").output

@@ -77,6 +77,7 @@ def test_a_store_that_shows_no_marker_is_judged_and_gets_no_delete(runner, app):
     run = runner(*store("FindsNothing"), "-k", f"{PLAIN} or {NOBODY} or forget_user")
     assert (run.status, run.outcomes()[PLAIN], kept(app)) == (1, "failed", True)
     assert "not sent without --disposable" in run.checks()[NOBODY]["detail"]
+    assert runner(*store("FindsNothing"), "-k", NOBODY).status == 3
 
 
 def test_a_second_run_on_disposable_data_is_as_green_as_the_first(runner, app):

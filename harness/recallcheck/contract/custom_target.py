@@ -63,8 +63,8 @@ class CustomTarget(Target):
             with ExitStack() as stack:
                 self._examine(Scene(self, "cosine", "first look", 0, stack))
             if sharing is Sharing.UNKNOWN:
-                withheld = f"not sent without {flag}: {sharing.value}"
-                self._reasons = dict.fromkeys(_DESTRUCTIVE, withheld) | self._reasons
+                self.withheld = f"not sent without {flag}: {sharing.value}"
+                self._reasons = dict.fromkeys(_DESTRUCTIVE, self.withheld) | self._reasons
             self.has_floor = shows_floor(self)
             if self.failure is not None:
                 raise UnusableStore(self.failure)

@@ -108,6 +108,9 @@ def _try_again(check: Check, target: Target, cleanup: ExitStack, first: Attempt)
 def _record(verdict: Verdict, error: Exception, check: Check, target: Target) -> None:
     if isinstance(error, Unsupported):
         verdict.outcome, verdict.detail = "unsupported", str(error)
+        is_red = any(earlier.fails("harm") for earlier in target.verdicts.values())
+        if verdict.detail == target.withheld and not is_red:
+            verdict.outcome = "error"  # or the run could pass with its deletes never tried
         if isinstance(error, Lacking) and (wants := target.wants(error.features)):
             verdict.observed["wants"] = wants
         return

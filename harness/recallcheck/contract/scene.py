@@ -201,7 +201,9 @@ class Scene:
         }
         if "memory_id" not in fields:
             [fields["memory_id"]] = self.new_ids(1)
-        return Memory(**defaults | fields)
+        memory = Memory(**defaults | fields)
+        self._strangers.note([memory], ())  # a batch that is an iterator cannot be read for it
+        return memory
 
     def memories(self, vectors: int | Sequence[ArrayLike | None], **fields: Any) -> list[Memory]:
         """A memory for each vector, or this many. Ids, times and scores are in unrelated orders."""

@@ -48,6 +48,7 @@ class Target(ABC):
     has_floor = False  # it was seen to drop or clamp a negative cosine
     has_only_doubles = False  # it is written in a language that may have one number type
     keeps_old_data = False  # a new env may find what was written under earlier ones
+    withheld: str | None = None  # why it is sent no call that could destroy data
     open_ended: Collection[str] = ()  # methods that take `**keywords`
     finds_causes = False  # whether a broken check is followed by experiments
     shares = False  # whether `open_for` saves anything
@@ -88,7 +89,7 @@ class Target(ABC):
 
     @abstractmethod
     def _lacks(self, feature: str) -> str | None:
-        """Why a method, a keyword, `swap`, `index` or `new_process` is missing, if it is."""
+        """Why a method, a keyword, `index` or `new_process` is missing, if it is."""
 
     def url(self) -> AbstractContextManager[str | None]:
         """What one check's `env.url` is."""
@@ -182,7 +183,7 @@ _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
 
 _FEATURES = {
     *(*METHODS, *KEYWORDS, *METRICS, *EITHER, *_NARROWER),
-    *(*OPERATORS, "restart", "swap", "index", "new_process"),
+    *(*OPERATORS, "restart", "index", "new_process"),
     "deep_pages",  # numbered pages past row 16,384
     "timeline_where",  # `where` on recall_page and recall_after
 }

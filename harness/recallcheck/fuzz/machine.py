@@ -11,6 +11,7 @@ from recallcheck.fuzz.bursts import Bursts
 from recallcheck.fuzz.generator import StepGenerator
 from recallcheck.fuzz.targets import whole_cleanup
 from recallcheck.fuzz.trial import Adrift, Diverged, Divergence, Trial
+from recallcheck.hosting.host import UnusableStore
 
 _LONG_EVERY, _LONGER = 12, 15  # one example in so many has so many times the steps
 
@@ -59,6 +60,8 @@ def explore(
             finally:
                 tally.examples += 1
                 tally.calls += trial.calls
+    if target.withheld is not None:
+        raise UnusableStore(f"deletes were {target.withheld}")
     return None
 
 

@@ -19,7 +19,7 @@ from recallcheck.hosting.host import Description, Handle, StoreHost
 from recallcheck.hosting.surroundings import surroundings
 from recallcheck.model.embedders import DeterministicEmbedder
 from recallcheck.model.environment import StoreEnv
-from recallcheck.model.time import system_clock
+from recallcheck.model.time import ManualClock, system_clock
 from recallcheck.model.values import Memory
 from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.runtime.serve import twin_of
@@ -129,7 +129,7 @@ class _Search:
         self, url: AbstractContextManager[str] | None = None
     ) -> AbstractContextManager[StoreEnv]:
         endpoint = Endpoint(DeterministicEmbedder(self._dim))
-        return surroundings(self._host, endpoint, system_clock, "cosine", url)
+        return surroundings(self._host, endpoint, ManualClock(system_clock()), "cosine", url)
 
     def _try(self, write: str, first: StoreEnv, second: StoreEnv) -> Sharing:
         for user in str(uuid.uuid4()), f"recallcheck-{secrets.token_hex(6)}":

@@ -11,11 +11,9 @@ from pathlib import Path
 import pytest
 
 from recallcheck.results.baselines import read_baselines
-from running import ENGINES
+from running import ENGINES, RELEASES
 
 pytestmark = pytest.mark.history
-
-from running import RELEASES
 
 # Run by both sides, so outside the step `read` they use only what the first release had.
 STORES = """

@@ -1,6 +1,7 @@
 """--store-cmd: the protocol, commands that break it, and the Node example."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -36,10 +37,11 @@ NOT_CARRIED = {
     "input.a_nan_threshold_is_refused",
 }
 
-# It keeps facts only. At the numbered request of the method, it runs the fault.
+# It keeps facts only. At the numbered request of the method, it runs the fault. The marker that
+# looks for shared data, whose key is a UUID, does not count.
 FAULTY = """
-import json, os, subprocess, sys, time
-method, left, fault = sys.argv[1], int(sys.argv[2]), open("fault.py").read()
+import json, os, re, subprocess, sys, time
+method, left, fault = json.load(open("fault.json"))
 child = subprocess.Popen(["sleep", "60"])
 print(os.getpid(), child.pid, file=open("pids", "a"), flush=True)
 print("the last words", file=sys.stderr, flush=True)
@@ -57,7 +59,8 @@ for line in sys.stdin:
         answer["result"] = facts.get(key)
     elif request["method"] == "keys":
         answer["result"] = sorted(one[2] for one in facts if one[:2] == key[:2])
-    if request["method"] == method and not (left := left - 1):
+    is_marker = re.fullmatch("[0-9a-f-]{36}", str(key[2]))
+    if request["method"] == method and not is_marker and not (left := left - 1):
         exec(fault)
     print(json.dumps(answer), flush=True)
 """
@@ -67,8 +70,8 @@ for line in sys.stdin:
 def faulty(tmp_path, monkeypatch):
     def command(method, fault, at=1):
         (tmp_path / "faulty.py").write_text(FAULTY)
-        (tmp_path / "fault.py").write_text(fault)
-        return shlex.join([sys.executable, "-S", "faulty.py", method, str(at)])
+        (tmp_path / "fault.json").write_text(json.dumps([method, at, fault]))
+        return shlex.join([sys.executable, "-S", "faulty.py"])
 
     monkeypatch.chdir(tmp_path)
     yield command
@@ -250,6 +253,23 @@ def test_without_its_user_filter_the_first_finding_is_the_leak(runner, leaky):
     [script] = (runner.folder / "found").glob("*.py")
     again = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert "AssertionError" in again.stderr
+
+
+@pytest.mark.node
+def test_again_and_a_script_run_once_the_hidden_value_is_set(runner, leaky):
+    command = "node leaky.js --api-key k-93f1"
+    fuzzed = runner("--store-cmd", command, "--out", "found", command="fuzz")
+    [script] = (runner.folder / "found").glob("*.py")
+    assert "(set STORE_API_KEY to run it)" in fuzzed.output
+    run = runner("--store-cmd", command, "-k", "each_user_sees")
+    assert "k-93f1" not in fuzzed.output + script.read_text() + run.output
+    again = shlex.split(run.output.partition("  again  ")[2].partition("\n")[0])[2:]
+    assert runner(*again).status == 2
+    runner.env["STORE_API_KEY"] = "k-93f1"
+    assert runner(*again).status == 1
+    env = os.environ | runner.env
+    replayed = subprocess.run([sys.executable, script], capture_output=True, text=True, env=env)
+    assert "AssertionError" in replayed.stderr
 
 
 @pytest.mark.node

@@ -1,5 +1,7 @@
 import asyncio
+import itertools
 import logging
+import pickle
 import signal
 import sys
 import threading
@@ -7,11 +9,12 @@ import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from recallcheck import StoreEnv, Traits
+from recallcheck import Entry, Hit, Memory, Page, StoreEnv, Traits
 from recallcheck.hosting.calls import Hung, NotWaitedFor
 from recallcheck.hosting.host import Description, StoreHost, UnusableStore
 
@@ -190,3 +193,83 @@ def test_a_keyword_that_is_not_named_is_not_offered_but_its_method_is_known_to_t
     described = Description.of(Open())
     assert described.open_ended == {"search"}
     assert described.methods["search"] & {"since", "until"} == {"since"}
+
+
+def lazily(items):
+    async def rows():
+        for item in items:
+            yield item
+
+    class Rows:
+        def __iter__(self):
+            return iter(items)
+
+    return [(item for item in items), rows(), Rows()]
+
+
+class Answering:
+    traits = Traits(ids="assigned")
+
+    def search(self, answer):
+        return answer
+
+    recall_page = recall_after = keys = insert_batch = forget = load = search
+
+
+@pytest.mark.parametrize("kind", range(3), ids=["generator", "async", "iterable"])
+def test_a_lazy_answer_is_read_within_the_call_and_must_end(hosted, kind):
+    store = hosted(lambda env: Answering(), 30)()
+    for method in store.search, store.recall_page, store.keys, store.insert_batch:
+        assert method(lazily("ab")[kind]) == ["a", "b"]
+        with pytest.raises(RuntimeError, match="does not end"):
+            method(lazily(itertools.count())[kind])
+    assert store.recall_after(Page(lazily("ab")[kind], "next")) == Page(["a", "b"], "next")
+
+
+def test_a_lazy_answer_that_blocks_has_hung(hosted, release):
+    assert hang_of(hosted(lambda env: Answering())().search, iter(release.wait, True))
+
+
+def test_a_cursor_that_a_write_returns_is_not_read(hosted):
+    class Unassigning(Answering):
+        traits = Traits()
+
+    store, cursor = hosted(lambda env: Unassigning())(), itertools.count()
+    assert store.forget(cursor) is store.insert_batch(cursor) is cursor
+
+
+def test_a_long_error_is_cut_and_keeps_its_kind(hosted, capsys, caplog):
+    class Loud:
+        def search(self):
+            print(text := "x" * 1_000_000)
+            logging.getLogger("store").error("%s", text)
+            raise KeyError(text) from OSError(text)
+
+    with pytest.raises(KeyError, match="1,000,002 characters") as raised:
+        hosted(lambda env: Loud(), 30)().search()
+    shown = [capsys.readouterr().out, caplog.text, *traceback.format_exception(raised.value)]
+    assert len("".join(shown)) < 50_000
+
+
+def test_the_password_does_not_cross_as_data_and_is_given_back(hosted):
+    class Telling:
+        def __init__(self, env):
+            memory = Memory(user_id="ann", content=env.url, metadata={"hunter@2": [b"hunter@2"]})
+            self.answers = [Hit(memory, 1), Entry({env.url}, 1), SimpleNamespace(env=env)]
+
+        def search(self):
+            return self.answers
+
+        def recall_after(self, cursor):
+            return Page([], None if cursor == "at hunter@2" else "at hunter@2")
+
+    store = hosted(Telling, 60, URL)()
+    found, cursor = store.search(), store.recall_after(None).next_cursor
+    assert "hunter" not in repr([found, cursor, pickle.loads(pickle.dumps(cursor))])
+    assert found[0].memory.user_id == "ann"
+    assert store.recall_after(cursor).next_cursor is None
+
+
+def test_a_password_that_is_also_a_word_of_ours_changes_no_answer(hosted):
+    store = hosted(lambda env: Answering(), 60, "postgresql://ann:tea@127.0.0.1:1/db")()
+    assert repr(store.load({"drink": ["green tea"]})) == "{'drink': ['green tea']}"

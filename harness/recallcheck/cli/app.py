@@ -39,6 +39,7 @@ from recallcheck.cli.options import (
 from recallcheck.cli.report import report
 from recallcheck.cli.up import down, up
 from recallcheck.cli.upgrade import upgrade
+from recallcheck.hosting.streams import unfailing_output
 from recallcheck.model.errors import InvalidInput
 
 app = typer.Typer(
@@ -219,18 +220,24 @@ for _command in upgrade, compare, calibrate, report, up, down, doctor:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Given `arguments` it runs inside another program, whose process is not ours to fork."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    with unfailing_output():
+        status = _dispatch(words, may_fork=arguments is None)
+    sys.exit(status)
+
+
+def _dispatch(words: list[str], may_fork: bool) -> int:
     cut = words.index("--") if "--" in words else len(words)
     ours, command = words[:cut], partial(_status_of, words[:cut], words[cut + 1 :])
     if sys.platform == "win32" and ours and {"report", "--help", "--version"}.isdisjoint(ours):
         print("error: recallcheck does not run on native Windows; use WSL 2", file=sys.stderr)
-        sys.exit(3)
+        return 3
     has_store = any(word.startswith("--store") for word in ours)
     # `run` has workers
-    if arguments is None and has_store and ours[0] in ("compare", "fuzz", "upgrade"):
+    if may_fork and has_store and ours[0] in ("compare", "fuzz", "upgrade"):
         from recallcheck.runner.supervision import supervised
 
-        sys.exit(supervised(command))
-    sys.exit(command())
+        return supervised(command, [word.removeprefix("--url=") for word in ours if "://" in word])
+    return command()
 
 
 def _status_of(ours: list[str], for_pytest: list[str]) -> int:
@@ -243,6 +250,8 @@ def _status_of(ours: list[str], for_pytest: list[str]) -> int:
         if not is_usage_error(error):
             raise
         words = error.format_message()  # type: ignore[attr-defined]
+        if "extra argument" in words and any(word.startswith("--store-cmd") for word in ours):
+            words = "there are extra arguments; give --store-cmd its whole command in quotes"
     from recallcheck.driver.address import redact  # its package loads numpy, which --help spares
 
     print(f"error: {redact(words)}".rstrip(), file=sys.stderr)

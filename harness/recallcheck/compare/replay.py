@@ -20,6 +20,7 @@ from recallcheck.driver.address import Address, redact
 from recallcheck.driver.interface import IndexUse
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.host import UnusableStore
+from recallcheck.hosting.secrets import bounded
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput, Unsupported
 from recallcheck.model.protocol import METRICS
 from recallcheck.runtime.scratch import NotDisposable
@@ -190,7 +191,9 @@ class Replayer:
         counts: Counter[Key] = Counter()
         found = []
         for key in build.search(request):
-            found.append(Found(self._rows.get(key), *key, counts[key]))
+            row = self._rows.get(key)
+            user, memory_id = key if row is not None else map(bounded, key)
+            found.append(Found(row, user, memory_id, counts[key]))
             counts[key] += 1
         return found
 

@@ -10,7 +10,7 @@ from recallcheck.compare.records import folded
 from recallcheck.driver.address import Address
 from recallcheck.driver.engine import Engine
 from recallcheck.driver.interface import Tuning
-from recallcheck.hosting.command import Command, named_store
+from recallcheck.hosting.command import Command, named_store, shown_store
 from recallcheck.hosting.factory import Factory
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import InvalidInput
@@ -102,9 +102,7 @@ def store_spec(
     engine = None if on is None else find_engine(on)
     if engine is not None:
         server_options.check(engine)
-    return StoreSpec(
-        str(factory) if is_command else text, factory, engine, server_options, call_timeout
-    )
+    return StoreSpec(shown_store(text, is_command), factory, engine, server_options, call_timeout)
 
 
 def named_apart(specs: Sequence[Spec]) -> list[Spec]:

@@ -17,7 +17,7 @@ def redact(text: str) -> str:
 
 
 class Address:
-    """A server's URL. Only `url`, `username` and `password` reveal credentials."""
+    """A server's URL. Only `url`, `username`, `password` and `secrets` reveal credentials."""
 
     def __init__(self, url: str, schemes: Sequence[str]) -> None:
         # No message quotes the URL: in a malformed one there is no telling what is secret.
@@ -44,7 +44,7 @@ class Address:
         secret_values = [v for k, v in self.query.items() if _SECRET_PARAMETER.search(f"{k}=x")]
         secrets = {parts.password or "", self.password, *secret_values}
         secrets |= {quote(secret, safe="") for secret in secrets}
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self.secrets = sorted(filter(None, secrets), key=len, reverse=True)
 
     @property
     def is_loopback(self) -> bool:
@@ -59,6 +59,6 @@ class Address:
     def scrub(self, text: str) -> str:
         """Someone else's text, such as a client's error, without this address's secrets."""
         text = redact(text)
-        for secret in self._secrets:
+        for secret in self.secrets:
             text = text.replace(secret, "***")
         return text

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from recallcheck.contract.custom_target import UnusableStore
 from recallcheck.contract.target import Target
-from recallcheck.driver.address import Address, redact
+from recallcheck.driver.address import Address
 from recallcheck.fuzz.machine import Effort, Tally, explore
 from recallcheck.fuzz.script import URL_VARIABLE, script
 from recallcheck.fuzz.shrink import REPLAYS, Shrinker
@@ -15,6 +15,7 @@ from recallcheck.fuzz.targets import TargetSpec
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.command import Command
 from recallcheck.hosting.factory import Factory
+from recallcheck.hosting.secrets import PASSWORDS
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.report.terminal import printable
 from recallcheck.runner.out import check_writable, clear, writing_to
@@ -96,7 +97,8 @@ class _Fuzzing:
         return 2
 
     def _safe(self, text: str) -> str:
-        return printable(self._address.scrub(text) if self._address else redact(text))
+        text = PASSWORDS.shown(text)
+        return printable(self._address.scrub(text) if self._address else text)
 
     def _search(self, target: Target) -> int:
         print(f"Fuzzing {self._title(target)} (seed {self._effort.seed})", flush=True)
@@ -150,7 +152,10 @@ class _Fuzzing:
         with writing_to(self._out, {path.name: _SCRIPT_START}):
             self._out.mkdir(parents=True, exist_ok=True)
             path.write_text(script(self._spec, trial, [*header, "", *notes], attempts), "utf-8")
-        needs = f" (set {URL_VARIABLE} to run it)" if self._spec.server_options.url else ""
+        variables = [URL_VARIABLE] if self._spec.server_options.url else []
+        if isinstance(factory := self._spec.factory, Command):
+            variables += [word.variable for word in factory.words if word.value]
+        needs = f" (set {', '.join(variables)} to run it)" if variables else ""
         print(f"  Script: {printable(str(path))}{needs}", flush=True)
 
 

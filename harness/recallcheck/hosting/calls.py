@@ -1,6 +1,7 @@
 """The time limit on calls into a user's code, from whichever thread they are made."""
 
 import contextvars
+import multiprocessing
 import os
 import signal
 import sys
@@ -23,6 +24,7 @@ FACTORY = "the factory"
 _SLOW_SECONDS = 10.0  # or half the limit, if that is less
 _LEAST_SECONDS = 0.25
 _STUCK_SECONDS = 10.0  # for a call to give way once it has been interrupted
+_EXIT_SECONDS = 5  # for a process to end by itself, once its work is done
 _HAS_ALARM = hasattr(signal, "setitimer")
 _DEBUGGERS = ("bdb", "pdb", "_pydevd_bundle.pydevd_frame")
 
@@ -44,6 +46,19 @@ class NotWaitedFor(Hung):
 
 def say_on_stderr(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+def limit_exit() -> None:
+    """In a child whose work is done, and whose parent does not go by its exit status.
+
+    Python waits at its exit for a store's threads, executors, processes and atexit hooks. With no
+    handler, the alarm ends the process whatever holds it up.
+    """
+    for process in multiprocessing.active_children():
+        process.terminate()
+    if _HAS_ALARM:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_EXIT_SECONDS)
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import shlex
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from functools import partial
 from itertools import count
@@ -15,12 +15,12 @@ from typing import Annotated, Any
 
 import msgspec
 
-from recallcheck.driver.address import redact
+from recallcheck.hosting.command_line import Word, read_words, secrets_of
 from recallcheck.hosting.endpoint import NotCarried
 from recallcheck.hosting.factory import Factory
 from recallcheck.hosting.host import Description, Launched, Launcher, UnusableStore
 from recallcheck.hosting.pipe import CommandFailed, Pipe
-from recallcheck.hosting.secrets import scrubber
+from recallcheck.hosting.secrets import Secrets
 from recallcheck.model.environment import StoreEnv, Traits
 from recallcheck.model.errors import ConflictError, InvalidInput
 from recallcheck.model.values import Entry, Hit, Memory, Page
@@ -38,27 +38,28 @@ OPTIONAL = {
 
 @dataclass(frozen=True)
 class Command(Launcher):
-    argv: tuple[str, ...]
+    words: tuple[Word, ...] = field(repr=False)
     folder: str
 
     @classmethod
     def parse(cls, text: str) -> "Command":
         try:
-            argv = shlex.split(text)
+            given = shlex.split(text)
         except ValueError as error:
             raise InvalidInput(f"--store-cmd cannot be split into words: {error}") from None
-        if not argv:
+        if not (words := read_words(given)):
             raise InvalidInput('--store-cmd needs a command, such as "node store.js"')
-        if shutil.which(argv[0]) is None:
-            name, sets, _ = argv[0].partition("=")
+        if shutil.which(words[0].public + words[0].value) is None:
+            name, sets, _ = (words[0].public or words[0].shown).partition("=")
             hint = ". No shell reads it: to set a variable, start with `env`" * bool(sets)
             raise InvalidInput(
                 f"--store-cmd names {name}{sets}, which is no program that can be run{hint}"
             )
-        return cls(tuple(argv), str(Path.cwd()))
+        return cls(tuple(words), str(Path.cwd()))
 
     def __str__(self) -> str:
-        return shlex.join(map(redact, self.argv))
+        """It holds no secret, and is read back as this command once its variables are set."""
+        return " ".join(word.shown for word in self.words)
 
     def load(self) -> "Command":
         return self
@@ -69,6 +70,10 @@ class Command(Launcher):
 
 def named_store(text: str, is_command: bool) -> Factory | Command:
     return Command.parse(text) if is_command else Factory.parse(text)
+
+
+def shown_store(text: str, is_command: bool) -> str:
+    return str(Command.parse(text)) if is_command else text
 
 
 class ErrorResponse(Exception):
@@ -151,8 +156,10 @@ class _Running(Launched):
     """One process serves every handle, so that a slow start is paid once."""
 
     def __init__(self, command: Command) -> None:
-        self._name = " ".join(Path(redact(word)).name for word in command.argv[:2])
-        self._pipe = Pipe(command.argv, command.folder, f"`{command}`")
+        names = [f"{w.public}***" if w.value else Path(w.public).name for w in command.words[:2]]
+        self._name, self.secrets = " ".join(names), Secrets(secrets_of(command.words))
+        argv = [word.public + word.value for word in command.words]
+        self._pipe = Pipe(argv, command.folder, f"`{command}`", self.secrets.scrub)
         self._handles = count(1)
 
     @property
@@ -166,8 +173,6 @@ class _Running(Launched):
         self._pipe.close()
 
     def __call__(self, env: StoreEnv) -> "_Proxy":
-        if (scrub := scrubber(env.url)) is not None:
-            self._pipe.scrub = lambda text: redact(scrub(text))
         handle = f"h{next(self._handles)}"
         surroundings = {
             "name": env.name,
@@ -182,6 +187,7 @@ class _Running(Launched):
         except ErrorResponse as error:  # which may pass, as when its server is starting again
             what = f"answered open with an error: {self._pipe.quote(str(error))}"
             raise UnusableStore(self._pipe.with_log(what)) from None
+        opened.name = opened.name and self.secrets.shown(opened.name)
         try:
             return _Proxy(self, handle, env, _description(opened, self._name))
         except (InvalidInput, TypeError) as error:
@@ -191,7 +197,7 @@ class _Running(Launched):
         response = self._pipe.ask(method, params)
         if "error" in response:
             said = self._shaped(method, response, "error", _Error)
-            error = _ERRORS.get(said.code, ErrorResponse)(self._pipe.scrub(said.message))
+            error = _ERRORS.get(said.code, ErrorResponse)(self.secrets.shown(said.message))
             error.origin = f"{method}, code {said.code}"
             raise error
         shape, convert = _RESULTS.get(method, (Any, None))
@@ -215,7 +221,7 @@ def _description(opened: _Opened, name: str) -> Description:
         for word in sorted(words.difference(OPTIONAL[method])):
             known = ", ".join(OPTIONAL[method]) or "none"
             raise InvalidInput(f"{word!r:.60} is no optional keyword of {method}; it has {known}")
-    traits, names = _tupled(opened.traits or {}), [field.name for field in fields(Traits)]
+    traits, names = _tupled(opened.traits or {}), [one.name for one in fields(Traits)]
     for trait in sorted(traits.keys() - names):
         raise InvalidInput(f"{trait!r:.60} is not a trait; the traits are {', '.join(names)}")
     for trait in "durable", "own_embedder":

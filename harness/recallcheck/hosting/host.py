@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from recallcheck.hosting.calls import FACTORY, Caller, Hung, say_on_stderr
 from recallcheck.hosting.endpoint import watched
+from recallcheck.hosting.lazy import drained
 from recallcheck.hosting.secrets import Secrets
 from recallcheck.model.environment import StoreEnv, Traits
 from recallcheck.model.errors import EngineUnavailable
@@ -25,6 +26,8 @@ __tracebackhide__ = True
 
 class Launched(ABC):
     """A factory of proxies for a store in a process of its own."""
+
+    secrets: Secrets  # what it was started with
 
     @abstractmethod
     def __call__(self, env: StoreEnv) -> Any: ...
@@ -61,6 +64,8 @@ _NAMED_ONLY = {
     "search": ("session_id", "since", "until"),
     **dict.fromkeys(("recall_page", "recall_after"), ("where",)),
 }
+
+_LISTING = ("search", "recall_page", "recall_after", "keys")
 
 
 class UnusableStore(Exception):
@@ -139,6 +144,7 @@ class StoreHost:
         self._stack.callback(self._caller.close)
         if isinstance(self.source, Launched):
             self._stack.callback(self.source.close)
+            self._secrets = self.source.secrets
 
     @property
     def failure(self) -> str | None:
@@ -181,6 +187,18 @@ class StoreHost:
         """Raises Hung if it takes too long, and otherwise what it raises, without secrets."""
         return self._guarded(method, partial(self._caller.loop.call, function))
 
+    def ask(
+        self, name: str, method: Callable[..., Any], lists: bool, /, *given: Any, **keywords: Any
+    ) -> Any:
+        """As `call`, with no secret in the answer. If the method `lists`, that is read whole."""
+        loop = self._caller.loop
+
+        def answer(*given: Any, **keywords: Any) -> Any:
+            returned = loop.call(partial(method, *given, **keywords))
+            return drained(returned, loop.call) if lists else returned
+
+        return self._guarded(name, partial(self._secrets.exchange, answer, *given, **keywords))
+
     def clean_up(self, function: Callable[[], object], method: str = "a clean-up") -> None:
         """What a hang left half done may well hang or fail too, and that is no second fault."""
         if self._caller.hangs == self._hangs_before:
@@ -206,17 +224,21 @@ class Handle:
 
     def __init__(self, store: object, host: StoreHost, env: StoreEnv) -> None:
         self._store, self._host, self._env = store, host, env
+        described = inspect.getattr_static(store, "__description__", store)
+        self._assigns_ids = getattr(getattr(described, "traits", None), "ids", None) == "assigned"
 
     def describe(self) -> Description:
         return Description.of(self._store)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         method = getattr(self._store, name)
+        return watched(self._env, name, partial(self._host.ask, name, method, self._lists(name)))
 
-        def call(*given: Any, **keywords: Any) -> Any:
-            return self._host.call(name, partial(method, *given, **keywords))
-
-        return watched(self._env, name, call)
+    def _lists(self, method: str) -> bool:
+        """Any other write may return a database's cursor, which raises if it is read."""
+        if method == "insert_batch":
+            return self._assigns_ids
+        return method in _LISTING
 
     def close(self) -> None:
         if callable(close := getattr(self._store, "close", None)):

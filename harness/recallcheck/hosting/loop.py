@@ -38,7 +38,10 @@ class EventLoop:
             self._hosts = True
             return self.call(make_store)
         store = self._settle(made)
-        is_async = any(inspect.iscoroutinefunction(getattr(store, name, None)) for name in METHODS)
+        methods = [getattr(store, name, None) for name in METHODS]
+        is_async = any(
+            inspect.iscoroutinefunction(m) or inspect.isasyncgenfunction(m) for m in methods
+        )
         self._hosts = is_async
         if not is_async or inspect.isawaitable(made):
             return store

@@ -13,8 +13,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import replace
 from typing import IO, Any, TypeAlias
 
-from recallcheck.hosting.calls import Hung
+from recallcheck.hosting.calls import Hung, limit_exit
 from recallcheck.hosting.endpoint import watched
+from recallcheck.hosting.secrets import SENT
 from recallcheck.model.environment import StoreEnv
 
 Opener: TypeAlias = Callable[[StoreEnv], AbstractContextManager[Any]]
@@ -63,7 +64,7 @@ class Interpreter:
         with ExitStack() as ending:
             ending.callback(self.close)
             handle = _Handle(self._child, env)
-            handle.ask(sys.path, (opener, replace(env, _on_cleanup=None)))
+            handle.ask(sys.path, SENT.copy(), (opener, replace(env, _on_cleanup=None)))
             yield handle
             if self._lasting:
                 handle.ask(None)  # which closes it
@@ -93,6 +94,7 @@ def _portable(error: BaseException) -> BaseException:
 
 def _serve(calls: IO[bytes], answers: IO[bytes]) -> None:
     sys.path[:] = pickle.load(calls)
+    SENT.update(pickle.load(calls))
     with ExitStack() as stack:
         try:
             opener, env = pickle.load(calls)
@@ -114,6 +116,9 @@ if __name__ == "__main__":
     gc.set_threshold(50_000)  # most of its life is imports, which make no garbage
     _answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the store prints must not end up among the answers
-    with suppress(EOFError):
-        while True:
-            _serve(sys.stdin.buffer, _answers)
+    try:
+        with suppress(EOFError):
+            while True:
+                _serve(sys.stdin.buffer, _answers)
+    finally:
+        limit_exit()

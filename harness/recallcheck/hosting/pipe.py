@@ -12,7 +12,6 @@ from contextlib import ExitStack, suppress
 from itertools import count
 from typing import IO, Any
 
-from recallcheck.driver.address import redact
 from recallcheck.hosting.endpoint import NotCarried
 from recallcheck.hosting.secrets import Scrub
 from recallcheck.model.errors import EngineUnavailable
@@ -35,10 +34,9 @@ class CommandFailed(EngineUnavailable):
 class Pipe:
     """Any thread may ask. After the first failure, every request raises that same error."""
 
-    def __init__(self, argv: Sequence[str], folder: str, name: str) -> None:
-        self.name = name
+    def __init__(self, argv: Sequence[str], folder: str, name: str, scrub: Scrub) -> None:
+        self.name, self._scrub = name, scrub
         self.failure: str | None = None
-        self.scrub: Scrub = redact
         self._ids, self._waiting = count(1), dict[int, tuple[str, Future[dict[str, Any]]]]()
         self._writing, self._failing, self._log = threading.Lock(), threading.RLock(), b""
         self._stopped = False
@@ -147,13 +145,13 @@ class Pipe:
     def quote(self, text: bytes | str) -> str:
         start = text[:2000]
         start = start.decode(errors="replace") if isinstance(start, bytes) else start
-        return f"{self.scrub(start).strip()!r:.300}"
+        return f"{self._scrub(start).strip()!r:.300}"
 
     def with_log(self, what: str) -> str:
         if self._logger.is_alive():  # what was logged before an answer may still be in its pipe
             self._logger.join(0.3)
         # Scrubbed before it is cut, or half a password might be left.
-        log = self.scrub(self._log.decode(errors="replace"))[-_LOG_BYTES:]
+        log = self._scrub(self._log.decode(errors="replace"))[-_LOG_BYTES:]
         lines = [f"  {line:.500}" for line in log.splitlines() if line.strip()][-_LOG_LINES:]
         end = "\n".join(["The end of its log:", *lines]) if lines else "Its log is empty."
         return f"{self.name} {what}\n{end}"

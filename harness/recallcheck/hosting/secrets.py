@@ -1,48 +1,118 @@
-"""Keeps the password of `env.url` out of what a user's store raises, prints, logs and warns of."""
+"""Keeps secrets out of what a user's store returns, raises, prints, logs and warns of.
 
+All but what it returns is also cut to a length that can be read.
+"""
+
+import json
 import logging
-import sys
+import re
 import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import fields, replace
+from datetime import date
+from types import SimpleNamespace
 from typing import Any
+from urllib.parse import quote
 
-from recallcheck.driver.address import Address
+from recallcheck.driver.address import Address, redact
+from recallcheck.hosting.streams import filtered
 from recallcheck.model.errors import InvalidInput
+from recallcheck.model.values import Entry, Hit, Memory, Page
 
 __tracebackhide__ = True
 
 Scrub = Callable[[str], str]
 
+_LONGEST = 10_000
+_LONGEST_URL = 1000
+_SHORT = 6  # in data, a shorter secret counts only as a whole word, or ids would hold it by chance
+_VALUES = (Memory, Hit, Page, Entry)
+_FIELDS = [field.name for kind in _VALUES for field in fields(kind)]
 
-def scrubber(url: str | None) -> Scrub | None:
-    """None if the URL holds no secret."""
-    if url is not None:
-        with suppress(InvalidInput):  # a folder, in place of a server
-            address = Address(url, [url.partition(":")[0].lower()])
-            return address.scrub if address.scrub(url) != url else None
-    return None
+
+def bounded(text: str) -> str:
+    return text if len(text) <= _LONGEST else _cut(text[: _LONGEST - 100], text)
+
+
+def _cut(start: str, whole: str) -> str:
+    return f"{start}... ({len(whole):,} characters in all)"
 
 
 class Secrets:
-    def __init__(self) -> None:
-        self._scrub: Scrub | None = None
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._forms: list[str] = []  # longest first, since one may hold another
+        self._originals: dict[str, str] = {}  # of the texts that were returned with a secret
         self._lock, self._calls, self._filters = threading.Lock(), 0, ExitStack()
+        self._add(values)
+
+    def _add(self, values: Iterable[str]) -> None:
+        forms = set(self._forms)
+        for value in values:
+            forms |= {value, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1]}
+            forms |= {repr(value)[1:-1], ascii(value)[1:-1]}
+        self._forms = sorted(forms, key=len, reverse=True)
 
     def learn(self, url: str | None) -> None:
-        """The URLs of one store's checks differ only in their database."""
-        self._scrub = scrubber(url) or self._scrub
+        with suppress(InvalidInput):  # a folder, in place of a server
+            if url is not None:
+                values = Address(url, [url.partition(":")[0].lower()]).secrets
+                self._add(values)
+                PASSWORDS._add(values)
+
+    def scrub(self, text: str) -> str:
+        text = redact(text)
+        for form in self._forms:
+            text = text.replace(form, "***")
+        return text
+
+    def shown(self, text: str) -> str:
+        """Scrubbed and bounded. Only its start is read, so the end of that may be half a secret."""
+        if len(text) <= _LONGEST:
+            return self.scrub(text)
+        margin = max([_LONGEST_URL, *map(len, self._forms)])
+        return _cut(self.scrub(text[:_LONGEST])[:-margin], text)
+
+    def exchange(self, function: Callable[..., Any], /, *given: Any, **keywords: Any) -> Any:
+        """Call it, and hide the secrets in the answer.
+
+        No verdict may change by it. So a text that we sent comes back as it is, and the store gets
+        its own ids and cursors back as it gave them.
+        """
+        if not self._forms:
+            return function(*given, **keywords)
+        given, keywords = rewritten((given, keywords), self._sending)
+        return rewritten(function(*given, **keywords), self._receiving)
+
+    def _sending(self, text: str) -> str:
+        if any(form in text for form in self._forms):
+            SENT.add(text)
+        return self._originals.get(text, text)
+
+    def _receiving(self, text: str) -> str:
+        if not (forms := [form for form in self._forms if form in text]) or text in SENT:
+            return text
+        patterns = (
+            re.escape(form) if len(form) >= _SHORT else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+            for form in forms
+        )
+        hidden = re.sub("|".join(patterns), "***", text)
+        self._originals[hidden] = text
+        return hidden
 
     def kept_from(self, function: Callable[[], Any]) -> Any:
-        if self._scrub is None:
-            return function()
         try:
-            with self._output_filtered(self._scrub):
+            with self._output_filtered():
                 return function()
         except BaseException as error:
-            safe = _scrubbed(error, self._scrub, {})
+            linked = _linked(error)
+            for one in linked if self._forms else ():
+                _clear_telling_frames(one, self.scrub)
+            if not any(_error_tells(one, self.shown) for one in linked):
+                raise
+            safe = _scrubbed(error, self.shown, {})
             if safe is error:
                 raise
         context = safe.__context__
@@ -52,11 +122,11 @@ class Secrets:
             safe.__context__ = context
 
     @contextmanager
-    def _output_filtered(self, scrub: Scrub) -> Iterator[None]:
+    def _output_filtered(self) -> Iterator[None]:
         """Only while calls run, since pytest swaps the streams between them."""
         with self._lock:
             if not self._calls:
-                _filter_output(scrub, self._filters)
+                _filter_output(self.shown, self._filters)
             self._calls += 1
         try:
             yield
@@ -65,6 +135,81 @@ class Secrets:
                 self._calls -= 1
                 if not self._calls:
                     self._filters.close()
+
+
+# These two belong to the process. Its streams serve every store, and a handle in another process
+# reads what any host of this one has written.
+PASSWORDS = Secrets()  # of each `env.url`
+SENT: set[str] = set()  # texts of our own that happen to hold a secret
+
+
+def outside_calls(text: str) -> str:
+    """For a stream. Between calls the main thread is ours, and any other may be the store's."""
+    return text if threading.current_thread() is threading.main_thread() else PASSWORDS.shown(text)
+
+
+def rewritten(value: Any, change: Scrub) -> Any:
+    """With each text in it changed. What holds no changed text is the same object."""
+    try:
+        return _rewritten(value, change)
+    except RecursionError:
+        return _by_repr(value, change)
+
+
+def _rewritten(value: Any, change: Scrub) -> Any:
+    if isinstance(value, str):
+        return value if (text := change(value)) == value else text
+    if value is None or isinstance(value, int | float | date):
+        return value
+    if isinstance(value, dict):
+        pairs = list(value.items())
+        return value if (new := _rewritten(pairs, change)) is pairs else dict(new)
+    if type(value) in _VALUES:
+        own = vars(value)
+        return value if (new := _rewritten(own, change)) is own else replace(value, **new)
+    if own := _like_ours(value):
+        return value if (new := _rewritten(own, change)) is own else SimpleNamespace(**new)
+    if isinstance(value, list | tuple):
+        items = [_rewritten(one, change) for one in value]
+        if all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        return items if isinstance(value, list) else tuple(items)
+    return _by_repr(value, change)
+
+
+def _like_ours(value: object) -> dict[str, Any]:
+    """A store may answer with classes of its own that have our fields."""
+    if type(value) in (list, tuple):
+        return {}
+    return {name: getattr(value, name) for name in _FIELDS if hasattr(value, name)}
+
+
+def _by_repr(value: object, change: Scrub) -> object:
+    return change(repr(value)) if _tells(value, change, repr) else value
+
+
+def _linked(error: BaseException) -> list[BaseException]:
+    found = [error]
+    for one in found:
+        members = one.exceptions if isinstance(one, BaseExceptionGroup) else ()
+        for link in one.__cause__, one.__context__, *members:
+            if link is not None and all(link is not other for other in found):
+                found.append(link)
+    return found
+
+
+def _error_tells(error: BaseException, scrub: Scrub) -> bool:
+    notes = getattr(error, "__notes__", ())
+    return _tells(error, scrub, repr) or any(_tells(one, scrub, str) for one in (error, *notes))
+
+
+def _clear_telling_frames(error: BaseException, scrub: Scrub) -> None:
+    """pytest's long tracebacks show each function's arguments."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if any(_tells(value, scrub, repr) for value in list(frame.f_locals.values())):
+            with suppress(RuntimeError):  # one of ours, which still runs
+                frame.clear()
+                frame.f_locals  # noqa: B018 - before Python 3.13, reading it drops the old copy
 
 
 def _scrubbed(error: BaseException, scrub: Scrub, seen: dict[int, BaseException]) -> BaseException:
@@ -86,12 +231,6 @@ def _scrubbed(error: BaseException, scrub: Scrub, seen: dict[int, BaseException]
     safe.__suppress_context__ = hidden
     if notes := getattr(error, "__notes__", None):
         safe.__notes__ = [scrub(str(note)) for note in notes]
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        # pytest's long tracebacks show each function's arguments.
-        if any(_tells(value, scrub, repr) for value in list(frame.f_locals.values())):
-            with suppress(RuntimeError):  # one of ours, which still runs
-                frame.clear()
-                frame.f_locals  # noqa: B018 - before Python 3.13, reading it drops the old copy
     return safe.with_traceback(error.__traceback__)
 
 
@@ -126,9 +265,9 @@ def _filter_output(scrub: Scrub, stack: ExitStack) -> None:
         with suppress(Exception):  # a handler reports a message that cannot be formatted
             if (text := scrub(made.getMessage())) != made.getMessage():
                 made.msg, made.args = text, ()
-            if made.exc_info:
-                made.exc_text = scrub(logging.Formatter().formatException(made.exc_info))
-                made.exc_info = None
+            trace = logging.Formatter().formatException(made.exc_info) if made.exc_info else ""
+            if (text := scrub(trace)) != trace:
+                made.exc_text, made.exc_info = text, None
         return made
 
     def warn(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
@@ -139,23 +278,4 @@ def _filter_output(scrub: Scrub, stack: ExitStack) -> None:
     stack.callback(setattr, warnings, "showwarning", show_warning)
     logging.setLogRecordFactory(record)
     setattr(warnings, "showwarning", warn)  # noqa: B010
-    stack.enter_context(redirect_stdout(_Stream(sys.stdout, scrub)))
-    stack.enter_context(redirect_stderr(_Stream(sys.stderr, scrub)))
-
-
-class _Stream:
-    def __init__(self, stream: Any, scrub: Scrub) -> None:
-        self._stream, self._scrub = stream, scrub
-
-    def write(self, text: str) -> int:
-        self._stream.write(self._scrub(text))
-        return len(text)
-
-    def writelines(self, lines: Iterable[str]) -> None:
-        self.write("".join(lines))
-
-    def flush(self) -> None:
-        self._stream.flush()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
+    stack.enter_context(filtered(scrub))

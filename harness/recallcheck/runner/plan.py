@@ -4,9 +4,9 @@ import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
-from recallcheck.driver.address import redact
-from recallcheck.hosting.command import named_store
+from recallcheck.hosting.command import named_store, shown_store
 from recallcheck.model.errors import InvalidInput
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.registry import DEFAULT_ENGINES, find_engine
@@ -52,9 +52,9 @@ class Plan:
     def engines(self) -> list[str]:
         return list(dict.fromkeys(engine for engine, _ in self.targets))
 
-    @property
+    @cached_property
     def store_shown(self) -> str:
-        return redact(str(self.store)) if self.is_command else self.framework or str(self.store)
+        return self.framework or shown_store(str(self.store), self.is_command)
 
     def repeat(self, engine: str, view: str, runtime: str | None, image: str | None) -> str:
         """The command that runs one target again."""

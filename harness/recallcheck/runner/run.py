@@ -102,13 +102,13 @@ def _supervise(plan: Plan, folder: Path, tracker: Tracker, signals: list[int]) -
     for share in waiting:
         tracker.cut_short(share.targets, "interrupted")
     for worker in workers:
-        status, output = worker.process.poll(), worker.last_output()
-        assert status is not None
-        if worker.finished() and status == pytest.ExitCode.USAGE_ERROR:
+        ended, status, output = worker.process.poll(), worker.status(), worker.last_output()
+        assert ended is not None
+        if status == pytest.ExitCode.USAGE_ERROR:
             complaint = output.partition("ERROR: ")[2] or "see its message above"
             raise InvalidInput(f"pytest refused the arguments: {complaint}")
-        if not worker.finished() or status not in _ORDINARY_ENDS:
-            reason = f"the session {ending(status)}\n{output}".strip()
+        if status not in _ORDINARY_ENDS:
+            reason = f"the session {ending(status or ended)}\n{output}".strip()
             quit_pytest = status == pytest.ExitCode.INTERRUPTED and worker.plan.pytest_arguments
             tracker.cut_short(
                 worker.plan.targets, "interrupted" if signals or quit_pytest else reason

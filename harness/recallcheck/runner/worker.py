@@ -5,12 +5,16 @@ import json
 import os
 import signal
 import sys
+from collections.abc import Generator
 from contextlib import closing, suppress
 from pathlib import Path
 from types import FrameType
 
 import pytest
 
+from recallcheck.hosting.calls import limit_exit
+from recallcheck.hosting.secrets import PASSWORDS, bounded, outside_calls, rewritten
+from recallcheck.hosting.streams import unfailing_output
 from recallcheck.runner.plan import Plan
 from recallcheck.runner.session import Session
 from recallcheck.runner.supervision import be_supervised
@@ -19,7 +23,7 @@ from recallcheck.runtime.signals import STOP_SIGNALS
 PLAN_VARIABLE = "RECALLCHECK_WORKER_PLAN"  # not an argument, which anyone on the machine can read
 PARENT_VARIABLE = "RECALLCHECK_WORKER_PARENT"
 EVENTS_FILE = "events.jsonl"
-DONE_FILE = "done"
+DONE_FILE = "done"  # it holds the status, which a store could still change as the process ends
 # They serve pytest's own report, which is shown only when it is given arguments.
 _UNUSED_PLUGINS = ("doctest", "junitxml", "logging", "threadexception", "unraisableexception")
 
@@ -49,6 +53,16 @@ def _pytest_arguments(plan: Plan, folder: Path) -> list[str]:
     ]
 
 
+class _CapturedOutput:
+    """pytest also captures what a store writes between its calls, or straight to a descriptor."""
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        report.sections = [(title, PASSWORDS.shown(text)) for title, text in report.sections]
+        return report
+
+
 def _work(folder: Path) -> int:
     plan = Plan.from_json(os.environ.pop(PLAN_VARIABLE))
     # Checks make memories by the thousand and few cycles, and every collection walks the imports.
@@ -60,20 +74,26 @@ def _work(folder: Path) -> int:
     with (folder / EVENTS_FILE).open("a") as events:
 
         def emit(event: str, **fields: object) -> None:
+            line = json.dumps({"event": event, **rewritten(fields, bounded)})
             # In one write, since a slow call is reported from another thread.
-            print(json.dumps({"event": event, **fields}) + "\n", end="", file=events, flush=True)
+            print(line + "\n", end="", file=events, flush=True)
 
         with closing(Session(plan, emit, folder.parent)) as session:
-            return pytest.main(_pytest_arguments(plan, folder), plugins=[session])
+            return pytest.main(
+                _pytest_arguments(plan, folder), plugins=[session, _CapturedOutput()]
+            )
 
 
 def work(folder: Path) -> int:
     try:
-        status = _work(folder)
+        with unfailing_output(outside_calls):
+            status = _work(folder)
     except KeyboardInterrupt:
         status = pytest.ExitCode.INTERRUPTED
+    finally:
+        limit_exit()
     with suppress(OSError):  # a sweep removes the folder once the parent is gone
-        (folder / DONE_FILE).touch()
+        (folder / DONE_FILE).write_text(str(int(status)))
     return status
 
 

@@ -5,15 +5,14 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from recallcheck.driver.address import redact
-from recallcheck.hosting.secrets import scrubber
+from recallcheck.hosting.secrets import Secrets
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.runner.fork import Fork, may_fork
 from recallcheck.runner.plan import Plan
@@ -57,16 +56,20 @@ class Worker:
                 self._read += len(line)
                 yield json.loads(line)
 
-    def finished(self) -> bool:
-        """Whether its status is pytest's, and not that of a store which ended the process."""
-        return (self._folder / DONE_FILE).exists()
+    def status(self) -> int | None:
+        """pytest's. None if the session did not finish, as when a store ended the process."""
+        with suppress(FileNotFoundError, ValueError):
+            return int((self._folder / DONE_FILE).read_text())
+        return None
 
     def last_output(self) -> str:
         lines = (self._folder / "output.log").read_text(errors="replace").strip().splitlines()
         # A crash is followed by the stack, whose first lines say where it happened.
         crashes = [n for n, line in enumerate(lines) if "Fatal Python error" in line]
         shown = lines[crashes[0] :][:15] if crashes else lines[-15:]
-        return (scrubber(self.plan.server_options.url) or redact)("\n".join(shown))
+        secrets = Secrets()
+        secrets.learn(self.plan.server_options.url)
+        return secrets.shown("\n".join(shown))
 
 
 def shares(plan: Plan) -> list[Plan]:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from recallcheck.contract.custom_target import CustomTarget, UnusableStore
 from recallcheck.contract.target import Target
-from recallcheck.driver.address import redact
 from recallcheck.hosting.calls import Hung
-from recallcheck.hosting.command import named_store
+from recallcheck.hosting.command import named_store, shown_store
+from recallcheck.hosting.secrets import PASSWORDS, bounded, rewritten
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput, Unsupported
 from recallcheck.report.files import PAGE, RESULTS, write_reports
 from recallcheck.report.terminal import new_console, print_report, printable
@@ -48,7 +48,8 @@ class Upgrade:
     def repeat(self, runtime: str | None) -> str:
         words = ["--engine", self.engine, "--from", self.old, "--to", self.new]
         if self.store is not None:
-            words += ["--store-cmd" if self.is_command else "--store", redact(self.store)]
+            flag = "--store-cmd" if self.is_command else "--store"
+            words += [flag, shown_store(self.store, self.is_command)]
             words += store_flags(self.call_timeout, self.options, self.fail_on)
         words += ["--runtime", runtime or self.options.runtime, "--seed", str(self.seed)]
         return shlex.join(["recallcheck", "upgrade", *words])
@@ -71,11 +72,11 @@ def check_upgrade(upgrade: Upgrade, out: Path) -> int:
         except KeyboardInterrupt:
             course.cut_short("interrupted")
         except (EngineUnavailable, EngineRefused, UnusableStore) as error:
-            course.cut_short(redact(str(error)))
+            course.cut_short(PASSWORDS.shown(str(error)))
         except InvalidInput:
             raise
         except (Exception, Hung) as error:  # a traceback's exit status would read as a finding
-            course.cut_short(redact(f"{type(error).__name__}: {error}"))
+            course.cut_short(PASSWORDS.shown(f"{type(error).__name__}: {error}"))
     course.finish()
     results.signal = signals[0] if signals else None
     with writing_to(out, RUN_FILES):
@@ -201,6 +202,8 @@ class _Course:
                 judged.get(check_id) or Verdict(check_id, "error", rule=rule, detail=detail)
                 for check_id, rule in RULES.items()
             ]
+            for check in target.checks:
+                vars(check).update(rewritten(vars(check), bounded))
             target.repeat = self._upgrade.repeat(target.runtime)
 
 

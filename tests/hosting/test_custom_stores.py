@@ -75,7 +75,8 @@ def _store_file(runner):
 
 @pytest.mark.parametrize("factory", ["mine:Store", "mine.py:Store"])
 def test_a_broken_rule_fails_with_its_evidence(runner, factory):
-    run = runner("--store", factory, "-k", f"{TIE} or best_match or pages_follow_time")
+    chosen = f"{TIE} or best_match or pages_follow_time"
+    run = runner("--store", factory, "--fail-on", "any", "-k", chosen)
     assert run.status == 1
     assert run.outcomes() == {
         "paging.pages_follow_time": "unsupported",
@@ -83,7 +84,7 @@ def test_a_broken_rule_fails_with_its_evidence(runner, factory):
         "scores.best_match_comes_first": "passed",
     }
     assert "expected  m01 m02 m03 m04 m05" in run.output
-    assert f"recallcheck run --store {factory} --seed 0 -k {TIE}" in run.output
+    assert f"recallcheck run --store {factory} --fail-on any --seed 0 -k {TIE}" in run.output
 
 
 def test_the_seed_decides_the_data(runner):
@@ -99,7 +100,7 @@ def test_a_known_failure_is_drift(runner):
 
 @pytest.mark.parametrize("factory", ["stale", "typo"])
 def test_a_known_pattern_that_excuses_nothing_fails(runner, factory):
-    run = runner("--store", f"mine:{factory}", "-k", "known")
+    run = runner("--store", f"mine:{factory}", "--fail-on", "any", "-k", "known")
     assert (run.status, run.outcomes()) == (1, {KNOWN: "failed"})
 
 

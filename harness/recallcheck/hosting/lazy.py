@@ -19,7 +19,8 @@ class EndlessAnswer(RuntimeError):
 
 def drained(answer: Any, call: Callable[[Callable[[], Any]], Any]) -> Any:
     """A list, or a page of one. `call` runs a function where the store's own code runs."""
-    if _is_lazy(memories := getattr(answer, "memories", None)):
+    memories: Any = getattr(answer, "memories", None)
+    if _is_lazy(memories):
         return Page(call(partial(_listed, memories)), answer.next_cursor)
     return call(partial(_listed, answer)) if memories is None and _is_lazy(answer) else answer
 

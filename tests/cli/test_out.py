@@ -1,7 +1,6 @@
 """`--out`: only what we wrote is removed or overwritten, and one command writes at a time."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -70,15 +69,14 @@ def earlier(out, names):
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        *((ONE, name) for name in (*RUN, "summary.md.draft")),
+        *((ONE, name) for name in RUN),
         ("run --no-such-flag", "summary.md"),
         ("run --engine qdrant --view native", "scripts/qdrant_ties_cut.py"),
         ("run --engine qdrant --view native", "scripts"),
         ("run --engine qdrant --view native", "baselines/qdrant-1.0.json"),
-        ("run --engine qdrant --view native", "baselines/qdrant-1.0.json.draft"),
         ("upgrade --engine chroma --from 1.0.0 --to 1.1.0", "report.html"),
         ("report fine", "results.json"),
-        *((COMPARE, name) for name in (*COMPARISON, "compare.json.draft")),
+        *((COMPARE, name) for name in COMPARISON),
         *(("calibrate --model absent/", name) for name in CALIBRATION),
         ("fuzz --engine memory --examples 1", FUZZ),
     ],
@@ -134,7 +132,6 @@ def test_a_wrong_call_leaves_no_old_verdict_of_its_own(out, call, names, goes):
 
 def test_a_refusal_too_leaves_no_old_verdict(out):
     earlier(out, RUN)
-    shutil.copy(out / "results.json", out / "results.json.draft")  # as a killed run leaves it
     (out / "summary.md").write_text("mine")
     assert status_of(ONE) == 2
     assert contents(out) == {"summary.md": b"mine"}

@@ -173,6 +173,11 @@ class QuotesAsJson(Exact):
         raise ValueError(f"bad row {json.dumps(memories[0].content)}")
 
 
+class QuotesAWord(Exact):
+    def insert_batch(self, memories):
+        raise ValueError(f"bad row {memories[0].content.split()[-1]}")
+
+
 class NeverEmbeds(Exact):
     def insert_batch(self, memories):
         pass

@@ -134,6 +134,7 @@ def test_a_failed_target_leaves_no_old_go_and_quotes_nothing(compare):
     [
         ("QuotesAHit", "I was diagnosed with asthma last spring.", "'[text]', {'to': ['[text]']}"),
         ("QuotesAHit", "I am ill.", "'[text]', {'to': ['[text]']}"),
+        ("QuotesAWord", "I was diagnosed with asthma", "[text]"),
         ("QuotesAsJson", "我去年春天确诊了哮喘", '"[text]"'),
     ],
 )

@@ -164,6 +164,17 @@ def test_a_hang_is_a_crash():
     assert verdict.fails("harm")
 
 
+class NeverPages(CorrectStore):
+    def recall_page(self, user_id, page, page_size, sort_order="desc"):
+        time.sleep(600)
+
+
+def test_a_hang_that_the_marker_meets_first_is_a_crash_too():
+    with closing(CustomTarget(NeverPages, call_timeout=1)) as target, ExitStack() as cleanup:
+        verdict, _ = judge(*checks("pages_follow_time"), target, cleanup)
+    assert (verdict.outcome, verdict.harm) == ("failed", "crash")
+
+
 # Each fault with the checks that show it. Most of these would show the other of a pair too.
 SEARCHES_EVERYONE = isolation.SearchesEveryone, "each_user_sees"
 FORGETS_FOR_ALL = isolation.ForgetsTheIdForEveryone, "forget_spares"

@@ -210,7 +210,7 @@ def test_a_right_store_passes(fuzz, stores, store):
 def test_a_fault_shrinks_to_a_script_that_fails_until_it_is_mended(
     fuzz, stores, monkeypatch, store, fault, most_calls, shows
 ):
-    run = fuzz("--store", f"{stores}:{store}", "--examples", 200, fault=fault)
+    run = fuzz("--store", f"{stores}:{store}", "--examples", 200, "--fail-on", "any", fault=fault)
     assert run.status == 1, run.output
     assert int(re.search(r"Divergence in (\d+) call", run.output)[1]) <= most_calls
     [script] = run.scripts
@@ -223,7 +223,7 @@ def test_a_fault_shrinks_to_a_script_that_fails_until_it_is_mended(
 
 
 def test_a_script_runs_alone_on_public_names(fuzz, stores):
-    [script] = fuzz("--store", f"{stores}:Store", fault="ties").scripts
+    [script] = fuzz("--store", f"{stores}:Store", "--fail-on", "any", fault="ties").scripts
     for node in ast.walk(ast.parse(script.read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("recallcheck"):
             assert node.module in ("recallcheck", "recallcheck.fuzz")
@@ -234,7 +234,9 @@ def test_a_script_runs_alone_on_public_names(fuzz, stores):
 
 def test_a_seed_gives_the_same_script(fuzz, stores):
     def found(seed):
-        run = fuzz("--store", f"{stores}:Store", "--seed", seed, fault="strict_edge")
+        run = fuzz(
+            "--store", f"{stores}:Store", "--seed", seed, "--fail-on", "any", fault="strict_edge"
+        )
         return re.search(r"after (.* calls)", run.output)[1], run.scripts[0].read_text()
 
     assert found(1) == found(1)
@@ -267,14 +269,14 @@ def test_a_wrong_call_is_named(fuzz, stores, arguments, words):
 
 def test_fail_on_harm_goes_past_a_convention_and_stops_at_harm(fuzz, stores):
     arguments = "--store", f"{stores}:Store", "--examples", 8
-    assert "harm      convention" in fuzz(*arguments, fault="ties").output
-    assert fuzz(*arguments, "--fail-on", "harm", fault="ties").status == 0
-    run = fuzz(*arguments, "--fail-on", "harm", fault="raises")
+    assert "harm      convention" in fuzz(*arguments, "--fail-on", "any", fault="ties").output
+    assert fuzz(*arguments, fault="ties").status == 0
+    run = fuzz(*arguments, fault="raises")
     assert (run.status, "harm      crash" in run.output) == (1, True)
 
 
 def test_a_known_convention_covers_nothing_worse(fuzz, stores):
-    arguments = "--store", f"{stores}:KnowsAConvention", "--examples", 8
+    arguments = "--store", f"{stores}:KnowsAConvention", "--examples", 8, "--fail-on", "any"
     assert fuzz(*arguments, fault="ties").status == 0
     assert fuzz(*arguments, fault="raises").status == 1
 

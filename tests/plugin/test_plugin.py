@@ -128,3 +128,12 @@ def test_an_engine_that_cannot_start_fails_every_test(runner):
 def test_a_wrong_option_is_a_usage_error(runner, option, complaint):
     run = runner.pytest(option)
     assert (run.status, complaint in run.output) == (pytest.ExitCode.USAGE_ERROR, True)
+
+
+@pytest.mark.slow
+@pytest.mark.integration
+def test_a_password_that_is_written_to_a_descriptor_is_not_shown(runner):
+    raw = "import os; os.write(2, f'raw {env.url}'.encode()); return object()"
+    write(runner, CONTRACT.replace("return Store(env)", raw) + "    engine = 'pgvector'\n")
+    output = runner.pytest("--recallcheck-runtime=embedded", "-x").output
+    assert "raw postgresql://***@" in output

@@ -194,7 +194,7 @@ def test_what_is_broken_before_the_upgrade_is_neither_blamed_on_it_nor_passed(on
 )
 def test_a_wrong_call_says_why_and_leaves_no_old_verdict(upgrade, tmp_path, arguments, words):
     (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "results.json").write_text("{}")
+    (tmp_path / "out" / "results.json").write_text('{"format": 1, "seed": 0, "tier": "quick"}')
     run = upgrade(*arguments.split())
     assert (run.status, run.results, words in run.output) == (2, None, True), run.output
 

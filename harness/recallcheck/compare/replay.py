@@ -4,6 +4,7 @@ A side's failure is worded without the secrets or the memories that its error ma
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ from recallcheck.runtime.scratch import NotDisposable
 _QUOTE = 12  # characters in a row that count as a quotation
 _WHOLE = 4  # or as many as this, if they are a whole text
 _LONGEST = 2000
+_WORD = re.compile(r"\w{4,}")
 
 
 class CouldNotRun(Exception):
@@ -63,6 +65,9 @@ def _without(private: Playback, message: str) -> str:
     """Any memory may be quoted, but ordinary words would match one of so many by chance."""
     quoted = _quoted(private.texts, message, _QUOTE, _WHOLE)
     quoted |= _quoted(_all_texts(private.export), message, 2 * _QUOTE, 2 * _WHOLE)
+    # A parser names one word, which may be the one that matters.
+    words = set(_WORD.findall(" ".join(private.texts).casefold()))
+    quoted |= {word for word in _WORD.findall(message) if word.casefold() in words}
     hidden = [False] * len(message)
     for piece in quoted:
         start = -1

@@ -114,6 +114,10 @@ class Caller:
             self._hung[method] = 0
         return returned
 
+    def forgive(self) -> None:
+        """Give each method its whole time again."""
+        self._hung.clear()
+
     def _patience(self, method: str) -> float:
         """Enough for what the method has taken before, and less each time that it is in vain."""
         first = min(max(self.seconds / 30, 1), self.seconds / 2)

@@ -207,6 +207,10 @@ class StoreHost:
         with suppress(Exception, Hung):
             self._guarded(method, partial(self._caller.loop.call, function), briefly=True)
 
+    def forgive_hangs(self) -> None:
+        """After calls that judge nothing, so that a check meets the hang and reports it."""
+        self._caller.forgive()
+
     def _guarded(self, method: str, function: Callable[[], Any], briefly: bool = False) -> Any:
         try:
             return self._secrets.kept_from(partial(self._caller.call, method, function, briefly))

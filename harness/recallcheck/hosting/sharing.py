@@ -106,7 +106,9 @@ class _Marker:
 
 def find_sharing(host: StoreHost, server: Server | None, dim: int, stakes: Stakes) -> Sharing:
     """Raises NotDisposable unless the store's data is the run's own, or may be destroyed."""
-    return _Search(host, server, dim, stakes).run()
+    sharing = _Search(host, server, dim, stakes).run()
+    host.forgive_hangs()
+    return sharing
 
 
 class _Search:

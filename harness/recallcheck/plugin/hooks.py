@@ -92,6 +92,11 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if hasattr(getattr(item, "cls", None), "make_store"):
+        from recallcheck.hosting.secrets import PASSWORDS
+
+        # What a store wrote straight to a file descriptor has passed no other filter.
+        report.sections = [(name, PASSWORDS.shown(text)) for name, text in report.sections]
     if call.when == "call" and "recallcheck_outcome" in (pair[0] for pair in item.user_properties):
         from recallcheck.plugin.summary import attach_verdict
 

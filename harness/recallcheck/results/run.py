@@ -1,6 +1,7 @@
 """A run's results as plain data, its exit status, and `results.json` (docs/formats.md)."""
 
 import json
+import secrets
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -199,7 +200,7 @@ class Results:
 
 def write_whole(path: Path, text: str) -> None:
     """A reader finds the old file or the new one, never a part."""
-    draft = path.with_name(f"{path.name}.draft")
+    draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}.draft")
     try:
         draft.write_bytes(text.encode())
         draft.replace(path)

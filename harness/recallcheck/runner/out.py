@@ -105,11 +105,9 @@ def _in_the_way(path: Path) -> InvalidInput:
 
 
 def _present(out: Path, files: Files) -> Iterator[tuple[Path, str]]:
-    """With the drafts that `write_whole` makes of them."""
     for name, start in files.items():
-        for pattern in name, f"{name}.draft":
-            paths = sorted(out.glob(pattern)) if "*" in pattern else [out / pattern]
-            yield from ((path, start) for path in paths if os.path.lexists(path))
+        paths = sorted(out.glob(name)) if "*" in name else [out / name]
+        yield from ((path, start) for path in paths if os.path.lexists(path))
 
 
 def _is_ours(path: Path, start: str) -> bool:

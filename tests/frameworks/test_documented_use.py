@@ -55,7 +55,8 @@ def test_mem0_on_chroma_is_asked_for_one_level_of_logic(shipped):
     store.insert_batch([Memory(user_id="ann", content="a", metadata={"a": 1})])
     assert texts(store, "ann", where=either) == ["a"]
     with pytest.raises(InvalidInput, match="one level"):
-        store.search("ann", "q", where={"$and": [either]})
+        store.search("ann", "q", where={"$or": [either]})
+    assert {"$and", "$or", "$not"} & {*store.traits.filters} == {"$or"}
 
 
 def test_langchain_rewrites_on_milvus_with_upsert(shipped, monkeypatch):
@@ -107,3 +108,9 @@ def test_an_operator_that_the_bridge_cannot_spell_is_refused(name, where, shippe
     if getattr(store, "forget_where", None):
         with pytest.raises(InvalidInput, match=r"has no \$"):
             store.forget_where("ann", where)
+
+
+def test_qdrants_range_is_given_only_numbers(shipped):
+    """It would read "9" as 9."""
+    with pytest.raises(InvalidInput, match="only numbers"):
+        shipped("langchain.qdrant").search("ann", "q", where={"v": {"$gt": "9"}})

@@ -172,6 +172,8 @@ class LangChainQdrant(LangChainStore):
         def condition(key: str, operator: str, value: Any) -> dict[str, Any]:
             path = f'{self._store.metadata_payload_key}."{key}"'
             if operator in RANGES:
+                if isinstance(value, str):
+                    raise InvalidInput("Qdrant's range takes only numbers")
                 return {"key": path, "range": {operator[1:]: value}}
             if operator == "$in":
                 return {"should": [condition(key, "$eq", one) for one in value] or [{"has_id": []}]}

@@ -23,6 +23,11 @@ from recallcheck_adapters.frameworks.filters import (
 )
 
 _OPERATORS = (*COMPARISONS, *LISTS_AND_LOGIC, "$not")
+_OPERATORS_ON = {
+    "milvus": ("$eq", "$and"),
+    # mem0 documents one level of logic there, and the contract nests the kinds that a store has.
+    "chroma": (*COMPARISONS, "$in", "$nin", "$or"),
+}
 _WILDCARD = "*"
 # mem0 gives these a meaning, in a filter or as a field of its results. As data they get a prefix.
 _MEM0S_KEYS = (
@@ -49,7 +54,7 @@ class Mem0Memory(Bridge):
         on_milvus = provider == "milvus"
         by_distance = provider == "chroma" or (on_milvus and engine.metric_type == "L2")
         traits = framework_traits(
-            ("$eq", "$and") if on_milvus else _OPERATORS,
+            _OPERATORS_ON.get(provider, _OPERATORS),
             ids="assigned",
             metadata="flat",
             durable=not (provider == "qdrant" and is_local_qdrant(engine.client)),
@@ -124,7 +129,7 @@ class Mem0Memory(Bridge):
         for key, value in where.items():
             if is_logic(key, value):
                 if nested and not self._nests_logic:
-                    raise InvalidInput("mem0 on Chroma takes one level of $and, $or and $not")
+                    raise InvalidInput("mem0 on Chroma takes one level of logic")
                 parts = parts_of(key, value)
                 filters[key[1:].upper()] = [self._filters(part, nested=True) for part in parts]
             elif has_operators(value):

@@ -1,12 +1,11 @@
 """A filter that looks like a number raises, or matches a neighbour
 
-Value and column are both cast to float. The first search should find nothing, the second "one",
-and the third nothing. Give it the URL of an empty Postgres database that has pgvector.
+Value and column are both cast to float. The first search should find nothing, and the second
+"one". Give it the URL of an empty Postgres database that has pgvector.
 
 It prints:
     ['big']
     raised DataError
-    raised TypeError
 """
 
 import asyncio
@@ -35,9 +34,8 @@ def search(filters):
 
 store.add([node("big", n=2**60 + 1), node("one", tag="1"), node("word", tag="urgent")])
 print(search(where(n=2**60)))
-for value in "1", None:
-    try:
-        search(where(tag=value))
-    except Exception as error:
-        print("raised", type(error).__name__)
+try:
+    search(where(tag="1"))
+except Exception as error:
+    print("raised", type(error).__name__)
 asyncio.run(store.close())

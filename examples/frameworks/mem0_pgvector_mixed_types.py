@@ -1,9 +1,10 @@
-"""A range filter raises if any memory has text under that key
+"""A range filter raises on a date, or if any memory has text under that key
 
-The value is cast to a number. The search should find the 5. Give it the URL of an empty Postgres
-database that has pgvector.
+Bound and value are both cast to numbers. The first search should find the date, and the second the
+5. Give it the URL of an empty Postgres database that has pgvector.
 
 It prints:
+    raised ValueError
     raised InvalidTextRepresentation
 """
 
@@ -25,10 +26,11 @@ memory = Memory.from_config(
 )
 memory.embedding_model = SimpleNamespace(embed=lambda text, action=None: [1.0, 0.0])
 
-for value in 5, "high":
+for value in 5, "2024-02-01":
     memory.add("a", user_id="ann", metadata={"v": value}, infer=False)
-try:
-    memory.search("a", filters={"user_id": "ann", "v": {"gt": 0}})
-except Exception as error:
-    print("raised", type(error).__name__)
+for bound in "2024-01-01", 0:
+    try:
+        memory.search("a", filters={"user_id": "ann", "v": {"gt": bound}})
+    except Exception as error:
+        print("raised", type(error).__name__)
 memory.vector_store.connection_pool.close()

@@ -1,7 +1,7 @@
 """Some metadata keys are dropped in silence
 
-All three keys should come back, or be refused. Give it the URL of an empty Postgres database that
-has pgvector.
+Every key should come back, from `add` and from `update`, or be refused. Give it the URL of an empty
+Postgres database that has pgvector.
 
 It prints:
     [{'topic': 'z'}]
@@ -25,6 +25,7 @@ memory = Memory.from_config(
 )
 memory.embedding_model = SimpleNamespace(embed=lambda text, action=None: [1.0, 0.0])
 
-memory.add("a", user_id="ann", metadata={"id": "x", "data": "y", "topic": "z"}, infer=False)
+added = memory.add("a", user_id="ann", metadata={"id": "x", "data": "y", "topic": "z"}, infer=False)
+memory.update(added["results"][0]["id"], metadata={"id": "w", "hash": "v"})
 print([one["metadata"] for one in memory.search("a", filters={"user_id": "ann"})["results"]])
 memory.vector_store.connection_pool.close()

@@ -35,12 +35,12 @@ def shipped(server_of, cleanup, tmp_path):
         if inspect.iscoroutine(result := function()):
             asyncio.run(result)
 
-    def build(name, url=None):
+    def build(name, url=None, embedder=None):
         engine = name.partition(".")[2]
         if engine and url is None:
             url = cleanup.enter_context(server_of(engine).private_url())
         env = StoreEnv(
-            embedder=DeterministicEmbedder(8),
+            embedder=embedder or DeterministicEmbedder(8),
             clock=ManualClock(),
             metric="cosine",
             name=f"recallcheck_tmp_{secrets.token_hex(4)}",

@@ -27,7 +27,15 @@ def test_a_wrong_call_says_what_to_give(words, message, capsys, monkeypatch, tmp
 
 def test_the_command_that_repeats_a_check_names_the_framework():
     plan = Plan(
-        [("qdrant", "custom")], ServerOptions("auto"), "quick", 0, None, [], "a:b", framework="mem0"
+        [("qdrant", "custom")],
+        ServerOptions("auto"),
+        "quick",
+        0,
+        None,
+        [],
+        "a:b",
+        framework="mem0",
+        fail_on="harm",
     )
     assert plan.repeat("qdrant", "custom", None, None) == (
         "recallcheck run --framework mem0 --on qdrant --seed 0"

@@ -16,11 +16,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from recallcheck import TableEmbedder
+from recallcheck import Memory, TableEmbedder
 from recallcheck.contract.checks import all_checks
 from recallcheck.contract.custom_target import CustomTarget
 from recallcheck.contract.judge import judge
-from recallcheck.contract.scene import Scene
 from recallcheck.results.findings import findings_of
 from recallcheck_adapters import frameworks
 
@@ -93,6 +92,8 @@ def test_the_contract_finds_what_the_scoreboard_says(name, server_of):
     (packages, *_), *harms = rows(name)
     assert packages == ", ".join(f"`{one}` {version(one)}" for one in STORES[name].load().packages)
     listed = {checks.split("`")[1]: harm for harm, _, checks in harms}
+    if not WHOLE:  # each of these makes hundreds of calls
+        listed = {one: harm for one, harm in listed.items() if not one.startswith("sequences.")}
     chosen = [check for check in all_checks() if check.id in HOLD_EVERYWHERE | listed.keys()]
     if WHOLE:
         large = LARGE if name.startswith("mem0") else ()
@@ -108,10 +109,6 @@ def test_the_contract_finds_what_the_scoreboard_says(name, server_of):
             if not verdicts[check.id].is_broken:
                 with ExitStack() as cleanup:
                     judge(check, target, cleanup)
-    if not WHOLE:  # only the experiments, which take long, tell that a loss was another's doing
-        listed |= {
-            one: "loss" for one in listed if (listed[one], verdicts[one].harm) == ("leak", "loss")
-        }
     assert {one: (verdicts[one].outcome, verdicts[one].harm) for one in listed} == {
         one: ("failed", harm) for one, harm in listed.items()
     }
@@ -126,18 +123,15 @@ def test_the_contract_finds_what_the_scoreboard_says(name, server_of):
 
 @pytest.mark.frameworks
 @pytest.mark.parametrize("framework", ["LangChain", "mem0"])
-def test_the_scores_on_the_page_are_those_given(framework, server_of):
+def test_the_scores_on_the_page_are_those_given(framework, shipped):
     [row] = re.findall(rf"^\| {framework} \|( 0.*)\|$", PAGE, re.M)
+    embedder = TableEmbedder({"note": [0.8, 0.6], "query": [1, 0], "dummy_text": [0, 1]})
     for engine, listed in zip(
         ["pgvector", "milvus", "qdrant", "chroma"], row.split("|"), strict=True
     ):
-        with (
-            target_of(f"{framework.lower()}.{engine}", server_of) as target,
-            ExitStack() as cleanup,
-        ):
-            scene = Scene(target, "cosine", "scale", 0, cleanup)
-            scene.write(scene.ladder([0.8]))
-            [hit] = scene.call("search", scene.user, scene.query)
+        store = shipped(f"{framework.lower()}.{engine}", embedder=embedder)
+        store.insert_batch([Memory(user_id="ann", content="note")])
+        [hit] = store.search("ann", "query")
         assert f"{hit.score:.3f}" == listed.strip(), engine
 
 

@@ -66,3 +66,29 @@ def test_a_narrower_store_fails_nothing(name):
     alarms = {v.id: v.detail for v in judged.values() if v.outcome not in ("passed", "unsupported")}
     assert alarms == {}
     assert judged[still_judged].outcome == "passed"
+
+
+def outcome(factory, check_id, seed=0):
+    [(verdict, _)] = verdicts(factory, [check for check in QUICK if check.id == check_id], seed)
+    return verdict.outcome
+
+
+def test_a_store_that_is_not_durable_is_opened_once_for_each_env():
+    opened = set()
+
+    def once(env):
+        assert env.name not in opened, "its client holds the folder until the clean-up"
+        opened.add(env.name)
+        return narrow.InMemory(env)
+
+    assert outcome(once, "writes.forget_user_is_complete") == "passed"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_store_may_trim_its_query(seed):
+    class Trims(CorrectStore):
+        def search(self, user_id, query, top_k=3):
+            hits = super().search(user_id, query.strip() or query, top_k)
+            return [hit for hit in hits if hit.score > 0]  # a floor, as frameworks have
+
+    assert outcome(Trims, "sequences.awkward_values_survive_every_call", seed) == "passed"

@@ -6,6 +6,7 @@ import uuid
 from contextlib import closing
 from dataclasses import replace
 
+import pydantic
 import pytest
 from mutants.narrow import only
 from mutants.store import CorrectStore
@@ -230,11 +231,15 @@ def _refuse(user):
     raise ValueError("a user id holds only letters and digits")
 
 
+def _validate(user):
+    pydantic.TypeAdapter(float).validate_python(user)  # "unable to parse string as a number"
+
+
 @pytest.mark.parametrize(
     ("refuse", "harm"),
     [
         *((slip, "crash") for slip in (_unpack, _parse, _pass_on, int, uuid.UUID)),
-        *((meant, "convention") for meant in (_refuse, _explain)),
+        *((meant, "convention") for meant in (_refuse, _explain, _validate)),
     ],
 )
 def test_a_slip_is_a_crash_whatever_its_class(refuse, harm):

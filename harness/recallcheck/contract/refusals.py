@@ -40,6 +40,8 @@ def is_deliberate(error: BaseException) -> bool:
 
 
 def _is_a_parsers(error: BaseException) -> bool:
+    if type(error).__module__.startswith("pydantic"):  # "unable to parse string as a number"
+        return False
     return _OF_A_PARSER.search(f"{type(error).__name__}: {error}"[:2000]) is not None
 
 

@@ -119,10 +119,9 @@ class _Search:
     def run(self) -> Sharing:
         if self._scratch is not None and self._scratch.why_none is not None:
             self._refuse_strangers(f"no scratch database can be made ({self._scratch.why_none})")
-        with self._env() as first, self._env() as second:
-            with closing(self._host.open(first)) as store:
-                writes = _writes_of(store.describe())
-            found = {self._try(write, first, second) for write in writes}
+        with self._env() as env, closing(self._host.open(env)) as store:
+            writes = _writes_of(store.describe())
+        found = {self._try(write) for write in writes}
         if Sharing.UNKNOWN in found and not self._stakes.disposable:
             return Sharing.UNKNOWN
         return Sharing.ALLOWED if found - {Sharing.NONE} else Sharing.NONE
@@ -133,18 +132,20 @@ class _Search:
         endpoint = Endpoint(DeterministicEmbedder(self._dim))
         return surroundings(self._host, endpoint, ManualClock(system_clock()), "cosine", url)
 
-    def _try(self, write: str, first: StoreEnv, second: StoreEnv) -> Sharing:
+    def _try(self, write: str) -> Sharing:
         for user in str(uuid.uuid4()), f"recallcheck-{secrets.token_hex(6)}":
             marker = _Marker(write, user)
-            # Closed before the other looks, which may load the data once or need its lock.
-            with closing(self._host.open(first)) as store:
-                shows = marker.is_taken_by(store) and marker.shows_in(store)
-            if self._is_seen(marker, second):
-                self._refuse_unless_ours(marker)
-                return Sharing.ALLOWED
-            if shows:
-                self._refuse_if_it_wrote_elsewhere(first)
-                return Sharing.NONE
+            # Each env is opened once: a store that is not durable has no second handle.
+            with self._env() as first, self._env() as second:
+                # Closed before the other looks, which may load the data once or need its lock.
+                with closing(self._host.open(first)) as store:
+                    shows = marker.is_taken_by(store) and marker.shows_in(store)
+                if self._is_seen(marker, second):
+                    self._refuse_unless_ours(marker)
+                    return Sharing.ALLOWED
+                if shows:
+                    self._refuse_if_it_wrote_elsewhere(first)
+                    return Sharing.NONE
         return Sharing.UNKNOWN
 
     def _is_seen(self, marker: _Marker, env: StoreEnv) -> bool:

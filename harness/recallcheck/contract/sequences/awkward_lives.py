@@ -83,6 +83,8 @@ def _of_a_memory(stage: Stage, value: str) -> None:
         scene.update(second, content=edit.content, metadata=edit.metadata or None)
     expect_contents(scene, user, whole=True)
     if scene.has("search"):
+        # A store may trim a query, and a real model would still match it with its own text.
+        scene.embedder.plant(value.strip(), scene.embedder.embed(value))
         # An unknown model may make nothing of such a text, but must not choke on it.
         (expect_first if scene.has("ranking") else search)(scene, value, user)
     if scene.has("forget"):

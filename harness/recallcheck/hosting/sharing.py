@@ -119,9 +119,11 @@ class _Search:
     def run(self) -> Sharing:
         if self._scratch is not None and self._scratch.why_none is not None:
             self._refuse_strangers(f"no scratch database can be made ({self._scratch.why_none})")
-        with self._env() as env, closing(self._host.open(env)) as store:
-            writes = _writes_of(store.describe())
-        found = {self._try(write) for write in writes}
+        # No env ends before the answer is known, since its clean-up may drop a real table.
+        with ExitStack() as envs:
+            with closing(self._host.open(envs.enter_context(self._env()))) as store:
+                writes = _writes_of(store.describe())
+            found = {self._try(write, envs) for write in writes}
         if Sharing.UNKNOWN in found and not self._stakes.disposable:
             return Sharing.UNKNOWN
         return Sharing.ALLOWED if found - {Sharing.NONE} else Sharing.NONE
@@ -132,20 +134,20 @@ class _Search:
         endpoint = Endpoint(DeterministicEmbedder(self._dim))
         return surroundings(self._host, endpoint, ManualClock(system_clock()), "cosine", url)
 
-    def _try(self, write: str) -> Sharing:
+    def _try(self, write: str, envs: ExitStack) -> Sharing:
         for user in str(uuid.uuid4()), f"recallcheck-{secrets.token_hex(6)}":
             marker = _Marker(write, user)
             # Each env is opened once: a store that is not durable has no second handle.
-            with self._env() as first, self._env() as second:
-                # Closed before the other looks, which may load the data once or need its lock.
-                with closing(self._host.open(first)) as store:
-                    shows = marker.is_taken_by(store) and marker.shows_in(store)
-                if self._is_seen(marker, second):
-                    self._refuse_unless_ours(marker)
-                    return Sharing.ALLOWED
-                if shows:
-                    self._refuse_if_it_wrote_elsewhere(first)
-                    return Sharing.NONE
+            first, second = (envs.enter_context(self._env()) for _ in range(2))
+            # Closed before the other looks, which may load the data once or need its lock.
+            with closing(self._host.open(first)) as store:
+                shows = marker.is_taken_by(store) and marker.shows_in(store)
+            if self._is_seen(marker, second):
+                self._refuse_unless_ours(marker)
+                return Sharing.ALLOWED
+            if shows:
+                self._refuse_if_it_wrote_elsewhere(first)
+                return Sharing.NONE
         return Sharing.UNKNOWN
 
     def _is_seen(self, marker: _Marker, env: StoreEnv) -> bool:

@@ -24,6 +24,7 @@ from mutants.trial import (
 from recallcheck.contract.checks import all_checks
 
 _ONE_FINDING = 0.9  # the least share of mutants
+_WITH_A_FIX = 0.8  # the least share of the harmful ones
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -81,6 +82,11 @@ def _all_are_caught(pool: Executor, mutants: Sequence[Mutant], options: argparse
     if options.all:
         _say(report.describe_idle(all_checks(tier), trials))
     _say(report.describe_totals(trials))
+    harmful = [trial for trial in trials if trial.mutant.harm.gates]
+    advised = sum(bool(trial.advice) and not trial.wrong_advice for trial in harmful)
+    _say([f"{advised} of {len(harmful)} harmful ones got a confirmed fix; {_WITH_A_FIX:.0%} must"])
+    if advised < _WITH_A_FIX * len(harmful) and not options.names:
+        return False
     if options.findings:
         single = sum(len(trial.findings) == 1 for trial in trials)
         _say([f"{single} of {len(trials)} gave one finding; {_ONE_FINDING:.0%} must"])

@@ -9,6 +9,7 @@ from typing import TypeVar
 from mutants.narrow import only
 from mutants.store import CorrectStore
 from recallcheck import StoreEnv
+from recallcheck.diagnosis.causes import CAUSES
 from recallcheck.results.evidence import Harm
 
 Store = TypeVar("Store", bound=type[CorrectStore])
@@ -34,6 +35,7 @@ class Mutant:
     store: type[CorrectStore]
     group: str  # the group of checks that must catch it
     harm: Harm  # the worst that it does, which the suite must report
+    causes: tuple[str, ...] = ()  # those of `CAUSES` whose title and fix are true of it
     cap: int = 0
     methods: tuple[str, ...] = ()  # none means all
     first: str = ""  # part of the id of the checks to try first, where the others are slow
@@ -66,6 +68,7 @@ REGISTERED: list[Mutant] = []
 def mutant(
     *,
     harm: str,
+    cause: str = "",
     caps: Sequence[int] = (),
     methods: tuple[str, ...] = (),
     first: str = "",
@@ -73,12 +76,17 @@ def mutant(
     calls: int = 0,
     full_from: int | None = None,
 ) -> Callable[[Store], Store]:
-    """Register a store, once for each cap. Its module's name starts with the group to catch it."""
+    """Register a store, once for each cap. Its module's name starts with the group to catch it.
+
+    `cause` names each true one, with spaces between. Any other that is reported fails the run.
+    """
+    causes = tuple(cause.split())
+    assert set(causes) <= CAUSES.keys(), causes
 
     def register(store: Store) -> Store:
         group = store.__module__.rpartition(".")[2].partition("_")[0]
         REGISTERED.extend(
-            Mutant(store, group, Harm(harm), cap, methods, first, raises, calls, full)
+            Mutant(store, group, Harm(harm), causes, cap, methods, first, raises, calls, full)
             for cap in caps or [0]
             for full in [full_from is not None and cap >= full_from]
         )

@@ -29,6 +29,7 @@ def _rows(trial: Trial, rows: Iterable[str]) -> Iterator[str]:
     if trial.outcome != "caught":
         yield f"{name:<{_WIDTH}} {trial.outcome.upper()} (declared: {mutant.harm}): {mutant.fault}"
         yield from map(describe_verdict, trial.crashes[:1])
+        yield from dict.fromkeys(f"  {one.cause}: {one.title}" for one in trial.wrong_advice)
         name = ""
     for row in rows:
         yield f"{name:<{_WIDTH}} {row}"

@@ -8,12 +8,12 @@ from typing import Literal
 from mutants.mutant import Mutant
 from recallcheck import StoreEnv
 from recallcheck.contract.check import Check
-from recallcheck.contract.custom_target import CustomTarget, UnusableStore
-from recallcheck.contract.history import StoreRaised
-from recallcheck.contract.judge import judge
+from recallcheck.contract.judge import Judge
+from recallcheck.oracle.steps import StoreRaised
 from recallcheck.results.evidence import Harm
 from recallcheck.results.findings import Finding, findings_of
 from recallcheck.results.verdict import Verdict, severity
+from recallcheck.targets.custom import CustomTarget, UnusableStore
 
 # No store that lives in a folder can have these.
 OUT_OF_REACH = {"restart", "our_limits"}
@@ -55,13 +55,25 @@ class Trial:
         return findings_of([*self.caught_by, *self.crashes])
 
     @property
+    def advice(self) -> list[Verdict]:
+        """The harm that was given a cause, and so a fix."""
+        harmful = (verdict for verdict in self.caught_by if verdict.harm and verdict.harm.gates)
+        return [verdict for verdict in harmful if verdict.cause]
+
+    @property
+    def wrong_advice(self) -> list[Verdict]:
+        return [verdict for verdict in self.advice if verdict.cause not in self.mutant.causes]
+
+    @property
     def outcome(self) -> str:
         """A catch by another group does not count: it would hide a gap in the mutant's own."""
         if not any(verdict.group == self.mutant.group for verdict in self.caught_by):
             return "crashed" if self.crashes else "survived"
         gated = any(verdict.fails("harm") for verdict in [*self.caught_by, *self.crashes])
         is_true = self.harm is self.mutant.harm and gated == self.mutant.harm.gates
-        return "caught" if is_true else "misjudged"
+        if not is_true:
+            return "misjudged"
+        return "misadvised" if self.wrong_advice else "caught"
 
 
 def verdicts(
@@ -71,8 +83,9 @@ def verdicts(
     finds_causes: bool = False,
 ) -> Iterator[tuple[Verdict, Exception | None]]:
     with closing(_target(factory, seed, checks := list(checks))) as target:
+        judge = Judge(target, finds_causes)
         for check in checks:
-            yield _judge(check, target, finds_causes)
+            yield _judge(check, judge)
 
 
 def _target(factory: Callable[[StoreEnv], object], seed: int, checks: list[Check]) -> CustomTarget:
@@ -83,12 +96,9 @@ def _target(factory: Callable[[StoreEnv], object], seed: int, checks: list[Check
     return target
 
 
-def _judge(
-    check: Check, target: CustomTarget, finds_causes: bool
-) -> tuple[Verdict, Exception | None]:
-    target.finds_causes = finds_causes
+def _judge(check: Check, judge: Judge) -> tuple[Verdict, Exception | None]:
     with ExitStack() as cleanup:
-        return judge(check, target, cleanup)
+        return judge.judge(check, cleanup)
 
 
 def own_checks(mutant: Mutant, checks: Iterable[Check]) -> list[Check]:
@@ -113,13 +123,11 @@ def try_mutant(
     trial, checks = Trial(mutant), list(checks)
     try:
         with closing(_target(mutant, seed, checks)) as target:
+            judge = Judge(target, finds_causes=extent != "catch")
             for check in checks:
                 if _is_spared(trial, check, extent):
                     continue
-                verdict, raised = _judge(check, target, extent in ("findings", "all"))
-                # Experiments are slow, and may find that a loss is another user's doing.
-                if verdict.harm not in (None, mutant.harm) and extent == "harm":
-                    verdict, raised = _judge(check, target, finds_causes=True)
+                verdict, raised = _judge(check, judge)
                 if verdict.outcome == "error" or _is_accident(mutant, raised):
                     trial.crashes.append(verdict)
                 elif verdict.is_broken:

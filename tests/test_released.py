@@ -156,7 +156,14 @@ def test_results_and_a_baseline(runner, path_of, release):
         for check_id, check in then.checks(view).items():
             # These two say how that release judged a check, and not what it found.
             found = {key: value for key, value in check.items() if key not in ("fitted", "since")}
-            assert found.items() <= merged.checks(view)[check_id].items()
+            now = merged.checks(view)[check_id]
+            if not found.get("cause"):  # it now has that of its finding
+                found.pop("cause", None)
+            assert found == {key: now[key] for key in found}
+    for old, new in zip(then.results["targets"], merged.results["targets"], strict=True):
+        for was, now in zip(old.get("findings", ()), new["findings"], strict="findings" in old):
+            assert sorted(now["checks"]) == sorted(was["checks"])
+            assert all(now[key] == was[key] for key in ("harm", "title", "fix", "cause"))
 
     [baseline] = read_baselines(runner.folder / "known")
     written = json.loads(baseline.path.read_text())

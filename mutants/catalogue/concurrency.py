@@ -2,7 +2,9 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
 
 from mutants.catalogue.paging import CursorIsAnOffset
 from mutants.mutant import Capped, mutant
@@ -15,7 +17,7 @@ def round_trip(milliseconds: int = 1) -> None:
     time.sleep(milliseconds / 1000)
 
 
-@mutant(harm="loss", first="one_conditional")
+@mutant(harm="loss", cause="race", first="one_conditional")
 class ChecksThenWrites(CorrectStore):
     """Two writers who expect one version both win."""
 
@@ -29,7 +31,7 @@ class ChecksThenWrites(CorrectStore):
         super().write_fact(user_id, fact)
 
 
-@mutant(harm="loss", first="wins_across_handles")
+@mutant(harm="loss", cause="race handles_overwrite", first="wins_across_handles")
 class LocksOnlyItsOwnHandle(ChecksThenWrites):
     """A mutex, where the database should decide."""
 
@@ -40,7 +42,7 @@ class LocksOnlyItsOwnHandle(ChecksThenWrites):
             return super().swap(user_id, key, text, expected, ttl)
 
 
-@mutant(harm="loss", first="one_conditional")
+@mutant(harm="loss", cause="race", first="one_conditional")
 class CreationIsNotAtomic(ChecksThenWrites):
     """SELECT FOR UPDATE locks nothing while the row is absent."""
 
@@ -53,7 +55,7 @@ class CreationIsNotAtomic(ChecksThenWrites):
             return super().swap(user_id, key, text, expected, ttl)
 
 
-@mutant(harm="loss", first="racing_puts")
+@mutant(harm="loss", cause="race", first="racing_puts")
 class PlainPutsShareAVersion(ChecksThenWrites):
     """Only conditional puts take the lock."""
 
@@ -66,7 +68,7 @@ class PlainPutsShareAVersion(ChecksThenWrites):
             return super().swap(user_id, key, text, expected, ttl)
 
 
-@mutant(harm="loss", first="to_one_user")
+@mutant(harm="loss", cause="race handles_overwrite", first="to_one_user")
 class RewritesTheUsersWholeList(CorrectStore):
     """Read, append, write back: a parallel writer's memories are lost."""
 
@@ -79,7 +81,16 @@ class RewritesTheUsersWholeList(CorrectStore):
                 super().write_rows(before + [row for row in rows if row.user == user])
 
 
-@mutant(harm="wrong")
+@mutant(harm="loss", cause="race handles_overwrite", first="handles")
+class HandlesLoadChangeAndSave(RewritesTheUsersWholeList):
+    """The same, behind a mutex that another handle does not share."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        with self.lock:
+            super().write_rows(rows)
+
+
+@mutant(harm="wrong", cause="race")
 class WritersShareAVectorBuffer(CorrectStore):
     """A memory gets the vector of another thread's text."""
 
@@ -90,7 +101,7 @@ class WritersShareAVectorBuffer(CorrectStore):
         return row._replace(vector=self.buffer)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="race")
 class CurrentUserIsSharedState(CorrectStore):
     """Like `SET app.user` on a shared connection."""
 
@@ -100,7 +111,20 @@ class CurrentUserIsSharedState(CorrectStore):
         return super().rows(self.current)
 
 
-@mutant(harm="loss")
+@mutant(harm="leak", cause="race")
+class WritersShareTheCurrentUser(CorrectStore):
+    """A memory goes to whichever user was set last while its writer waited."""
+
+    def insert_batch(self, memories: Iterable[Memory]) -> list[str] | None:
+        owned: list[Memory] = []
+        for user_id, own in groupby(memories, key=lambda memory: memory.user_id):
+            self.current = user_id
+            round_trip()
+            owned += [replace(memory, user_id=self.current) for memory in own]
+        return super().insert_batch(owned)
+
+
+@mutant(harm="loss", cause="race")
 class BusyWritesAreDropped(CorrectStore):
     """It gives up on the lock, and says nothing."""
 
@@ -114,7 +138,7 @@ class BusyWritesAreDropped(CorrectStore):
             self.writing.release()
 
 
-@mutant(harm="wrong", first="survives_rewrites")
+@mutant(harm="wrong", cause="race", first="survives_rewrites")
 class RewriteDeletesThenInserts(CorrectStore):
     """A reader in between misses a memory that existed throughout."""
 
@@ -129,7 +153,7 @@ class RewriteDeletesThenInserts(CorrectStore):
         return super().timeline(user_id, order)
 
 
-@mutant(harm="loss", caps=(1000,))
+@mutant(harm="loss", cause="cap", caps=(1000,))
 class EvictsTheOldestUsers(Capped):
     """It keeps a fixed number of users, as a cache would."""
 
@@ -145,6 +169,6 @@ class EvictsTheOldestUsers(Capped):
                 self.erase_memories(user)
 
 
-@mutant(harm="wrong", first="other_writers")
+@mutant(harm="wrong", cause="cursor_position", first="other_writers")
 class CursorShiftsUnderWriters(CursorIsAnOffset):
     """The cursor is a page number, and another thread moves the pages."""

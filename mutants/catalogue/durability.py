@@ -7,7 +7,7 @@ from mutants.narrow import FACTS, InMemory
 from mutants.store import CorrectStore, Fact, Row
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="not_durable")
 class WipesOnOpen(CorrectStore):
     """`recreate_collection` at start-up."""
 
@@ -15,7 +15,7 @@ class WipesOnOpen(CorrectStore):
         self.sql("DELETE FROM memories")
 
 
-@mutant(harm="loss", methods=FACTS)
+@mutant(harm="loss", cause="not_durable", methods=FACTS)
 class WipesFactsOnOpen(CorrectStore):
     """The file of facts is opened for writing."""
 
@@ -23,14 +23,14 @@ class WipesFactsOnOpen(CorrectStore):
         self.sql("DELETE FROM facts")
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="durable not_durable")
 class KeepsNothing(InMemory):
     """It claims to be durable."""
 
     traits = CorrectStore.traits
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class ForgetsDeletes(CorrectStore):
     """Deletes are never logged, so a replay brings the rows back."""
 
@@ -46,7 +46,7 @@ class ForgetsDeletes(CorrectStore):
         super().close()
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class ForgetsForgetUser(CorrectStore):
     """`forget_user` is never logged."""
 
@@ -62,7 +62,7 @@ class ForgetsForgetUser(CorrectStore):
         super().close()
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class ForgetsDeletedFacts(CorrectStore):
     """A deleted fact comes back."""
 
@@ -80,7 +80,7 @@ class ForgetsDeletedFacts(CorrectStore):
         super().close()
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class ReplayKeepsTheFirstWrite(CorrectStore):
     """A rewrite is undone."""
 
@@ -98,7 +98,7 @@ class ReplayKeepsTheFirstWrite(CorrectStore):
         super().close()
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class VersionsRestartOnOpen(CorrectStore):
     """Only the values were saved."""
 
@@ -106,7 +106,7 @@ class VersionsRestartOnOpen(CorrectStore):
         self.sql("UPDATE facts SET version = 1")
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class DeadlinesAreNotSaved(CorrectStore):
     """A fact with a `ttl` lives for ever after a reopen."""
 
@@ -114,7 +114,7 @@ class DeadlinesAreNotSaved(CorrectStore):
         self.sql("UPDATE facts SET deadline = NULL")
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class IndexIsNotRebuilt(CorrectStore):
     """Search finds only what was written since the handle opened."""
 
@@ -125,7 +125,7 @@ class IndexIsNotRebuilt(CorrectStore):
         return [row for row in self.rows(user_id) if row.serial > self.before]
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="per_process")
 class KeysOnPythonsHash(CorrectStore):
     """`hash()` is salted anew in each process."""
 

@@ -10,7 +10,7 @@ from mutants.store.edits import RichStore
 from recallcheck import Memory
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="update_wipes")
 class NewTextWipesMetadata(RichStore):
     """It writes the metadata that it was given, even none."""
 
@@ -20,7 +20,7 @@ class NewTextWipesMetadata(RichStore):
         return super().edited(kept, content, metadata)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="update_wipes")
 class NewMetadataReplacesTheOld(RichStore):
     """Keys that were not given are lost."""
 
@@ -29,7 +29,7 @@ class NewMetadataReplacesTheOld(RichStore):
         return super().edited(kept, content, metadata)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="update_wipes")
 class UpdateStampsTheTime(RichStore):
     """created_at becomes the time of the edit."""
 
@@ -37,7 +37,7 @@ class UpdateStampsTheTime(RichStore):
         return super().edited(row, content, metadata)._replace(micros=self.now())
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="update_skips")
 class EmptyValuesAreNotSet(RichStore):
     """`if value:` skips 0 and the empty text, so the old value stays."""
 
@@ -47,7 +47,7 @@ class EmptyValuesAreNotSet(RichStore):
         return super().edited(row, content, given)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="old_vector update_skips")
 class UpdateKeepsTheVector(RichStore):
     """The new text is never embedded."""
 
@@ -55,7 +55,19 @@ class UpdateKeepsTheVector(RichStore):
         return super().edited(row, content, metadata)._replace(vector=row.vector)
 
 
-@mutant(harm="wrong")
+@mutant(harm="loss", cause="vector_lost update_wipes")
+class NewMetadataWipesTheVector(RichStore):
+    """With no text to embed, it writes no vector, and search no longer finds the memory."""
+
+    def edited(self, row: Row, content: str | None, metadata: Mapping[str, Any] | None) -> Row:
+        new = super().edited(row, content, metadata)
+        return new._replace(vector=b"") if content is None else new
+
+    def searchable(self, user_id: str) -> list[Row]:
+        return [row for row in super().searchable(user_id) if row.vector]
+
+
+@mutant(harm="wrong", cause="update_creates")
 class UpdateIsAnUpsert(RichStore):
     """An unknown id becomes a memory."""
 
@@ -71,7 +83,7 @@ class UpdateIsAnUpsert(RichStore):
         return existed
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="global_ids")
 class UpdateFindsAnyUsersId(RichStore):
     """It looks the id up without its user."""
 
@@ -93,7 +105,7 @@ class UpdateReturnsNothing(RichStore):
         super().update(user_id, memory_id, content, metadata)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="delete_misses_index")
 class DeleteMissesTheIndex(RichStore):
     """The row goes, and its vector stays searchable."""
 
@@ -108,7 +120,7 @@ class DeleteMissesTheIndex(RichStore):
         return super().searchable(user_id) + [row for row in self.orphans if row.user == user_id]
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_delete")
 class FilterDeletesEveryonesMatches(RichStore):
     """The delete has the filter, and not the user."""
 
@@ -116,7 +128,7 @@ class FilterDeletesEveryonesMatches(RichStore):
         return self.filtered(self.select("1"), where)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="delete_too_wide several_conditions")
 class DeleteTakesAnyKey(RichStore):
     """OR, for AND, in deletes alone."""
 
@@ -124,7 +136,7 @@ class DeleteTakesAnyKey(RichStore):
         return super().to_forget(user_id, {"$or": [{key: one} for key, one in where.items()]})
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="empty_means_all")
 class EmptyFilterDeletesAll(RichStore):
     """No condition means every row."""
 
@@ -141,7 +153,15 @@ class EmptyFilterIsANoOp(RichStore):
             super().forget_where(user_id, where)
 
 
-@mutant(harm="wrong", first="large", full_from=0)
+@mutant(harm="wrong", cause="delete_incomplete")
+class DeleteStopsAtTheFirstMatch(RichStore):
+    """`delete_one`, for `delete_many`."""
+
+    def to_forget(self, user_id: str, where: Mapping[str, Any]) -> list[Row]:
+        return super().to_forget(user_id, where)[:1]
+
+
+@mutant(harm="wrong", cause="cap delete_incomplete", first="large", full_from=0)
 class DeleteStopsAtAThousand(RichStore):
     """It lists one page of matches, and deletes those."""
 
@@ -149,7 +169,7 @@ class DeleteStopsAtAThousand(RichStore):
         return super().to_forget(user_id, where)[:1000]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class UpdatesStayInTheHandle(RichStore):
     """An edit is laid over what is read, and never written."""
 
@@ -170,3 +190,11 @@ class UpdatesStayInTheHandle(RichStore):
 
     def select(self, condition: str, *arguments: object) -> list[Row]:
         return [self.edits.get(row.serial, row) for row in super().select(condition, *arguments)]
+
+
+@mutant(harm="wrong", cause="cap delete_incomplete")
+class DeleteStopsAtAHundred(RichStore):
+    """It finds its matches with the client's default limit."""
+
+    def to_forget(self, user_id: str, where: Mapping[str, Any]) -> list[Row]:
+        return super().to_forget(user_id, where)[:100]

@@ -12,7 +12,7 @@ from mutants.store import CorrectStore, Fact, to_micros
 from recallcheck import ConflictError, Entry
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class TtlIsIgnored(CorrectStore):
     """The keyword is accepted and does nothing."""
 
@@ -20,7 +20,7 @@ class TtlIsIgnored(CorrectStore):
         return None
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class KeysListsTheExpired(CorrectStore):
     """Only `get` looks at the deadline."""
 
@@ -28,7 +28,7 @@ class KeysListsTheExpired(CorrectStore):
         return sorted(fact.key for fact in self.facts(user_id))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class LoadReturnsTheExpired(CorrectStore):
     """Only `get` looks at the deadline."""
 
@@ -36,7 +36,7 @@ class LoadReturnsTheExpired(CorrectStore):
         return json.loads(fact.value) if (fact := self.stored_fact(user_id, key)) else None
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class PutSeesTheExpired(CorrectStore):
     """An expired key still conflicts, and its versions go on."""
 
@@ -44,7 +44,7 @@ class PutSeesTheExpired(CorrectStore):
         return self.stored_fact(user_id, key)
 
 
-@mutant(harm="wrong", methods=VERSIONS)
+@mutant(harm="wrong", cause="ttl", methods=VERSIONS)
 class KeysWaitsForAGet(CorrectStore):
     """Expired keys are listed until a `get` removes them."""
 
@@ -57,7 +57,7 @@ class KeysWaitsForAGet(CorrectStore):
         return sorted(fact.key for fact in self.facts(user_id))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class AliveAtTheDeadline(CorrectStore):
     """`<=`."""
 
@@ -65,7 +65,7 @@ class AliveAtTheDeadline(CorrectStore):
         return fact.deadline is None or self.now() <= fact.deadline
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class ZeroTtlMeansForever(CorrectStore):
     """`if ttl:`."""
 
@@ -73,7 +73,7 @@ class ZeroTtlMeansForever(CorrectStore):
         return super().deadline(ttl or None, old)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="ttl")
 class TtlIsWholeSeconds(CorrectStore):
     """`int(ttl)`."""
 
@@ -81,7 +81,7 @@ class TtlIsWholeSeconds(CorrectStore):
         return super().deadline(None if ttl is None else int(ttl), old)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class TtlIsMinutes(CorrectStore):
     """The engine's unit."""
 
@@ -89,7 +89,7 @@ class TtlIsMinutes(CorrectStore):
         return super().deadline(None if ttl is None else ttl * 60, old)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="ttl")
 class TtlIsMilliseconds(CorrectStore):
     """The engine's unit."""
 
@@ -97,7 +97,7 @@ class TtlIsMilliseconds(CorrectStore):
         return super().deadline(None if ttl is None else ttl / 1000, old)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="ttl")
 class TtlDropsWholeDays(CorrectStore):
     """`timedelta.seconds`, for `total_seconds()`."""
 
@@ -105,7 +105,7 @@ class TtlDropsWholeDays(CorrectStore):
         return super().deadline(None if ttl is None else ttl % 86_400, old)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="deadline_kept rewrite_keeps_old")
 class PutKeepsTheDeadline(CorrectStore):
     """A put without `ttl` does not clear it."""
 
@@ -113,7 +113,7 @@ class PutKeepsTheDeadline(CorrectStore):
         return old.deadline if old and ttl is None else super().deadline(ttl, old)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="deadline_kept rewrite_keeps_old")
 class SaveKeepsTheDeadline(CorrectStore):
     """`save` updates only the value and the version."""
 
@@ -127,7 +127,7 @@ class SaveKeepsTheDeadline(CorrectStore):
         )
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="deadline_kept rewrite_keeps_old")
 class DeadlineIsNeverShortened(CorrectStore):
     """The later of the two deadlines stands."""
 
@@ -136,7 +136,7 @@ class DeadlineIsNeverShortened(CorrectStore):
         return max(new, old.deadline) if new and old and old.deadline else new
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="deadline_kept rewrite_keeps_old")
 class FirstDeadlineStands(CorrectStore):
     """A second `ttl` does not move it."""
 
@@ -146,7 +146,7 @@ class FirstDeadlineStands(CorrectStore):
         )
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class ReadingExtendsTheDeadline(CorrectStore):
     """A sliding expiry, as in a session cache."""
 
@@ -166,7 +166,7 @@ class ReadingExtendsTheDeadline(CorrectStore):
         return super().get(user_id, key)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="deadline_kept conditional_write refusal_has_effects")
 class ConflictSetsTheDeadline(CorrectStore):
     """The expiry is a second command, sent whatever the first answered."""
 
@@ -181,7 +181,7 @@ class ConflictSetsTheDeadline(CorrectStore):
             raise
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="ttl")
 class ExpiryReadsTheWallClock(CorrectStore):
     """The injected clock is ignored."""
 
@@ -192,7 +192,7 @@ class ExpiryReadsTheWallClock(CorrectStore):
         return None if ttl is None else to_micros(datetime.now(UTC)) + round(ttl * 1e6)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="not_durable")
 class DeadlinesLiveInTheHandle(CorrectStore):
     """Only the handle that set a deadline keeps to it."""
 

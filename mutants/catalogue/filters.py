@@ -13,7 +13,7 @@ from mutants.store import CorrectStore, Request, Row, Scored
 from recallcheck import Hit
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="filter_after_cut")
 class FiltersAfterTheCut(CorrectStore):
     """Matches beyond the top k are lost."""
 
@@ -22,12 +22,12 @@ class FiltersAfterTheCut(CorrectStore):
         return [hit for hit in nearest if self.filtered([hit.row], request.where)]
 
 
-@mutant(harm="wrong", methods=SEARCH)
+@mutant(harm="wrong", cause="filter_after_cut", methods=SEARCH)
 class FlatFiltersAfterTheCut(FiltersAfterTheCut, FlatMetadata):
     """The same, where metadata is flat."""
 
 
-@mutant(harm="wrong", caps=(10, 20, 40, 100, 250, 256))
+@mutant(harm="wrong", cause="filter_after_cut cap", caps=(10, 20, 40, 100, 250, 256))
 class FiltersTheNearest(Capped):
     """It fetches a fixed number of neighbours, and filters those."""
 
@@ -38,7 +38,7 @@ class FiltersTheNearest(Capped):
         return self.filtered([hit.row for hit in nearest], request.where)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="where")
 class FilterIsIgnored(CorrectStore):
     """The keyword is accepted and does nothing."""
 
@@ -46,7 +46,7 @@ class FilterIsIgnored(CorrectStore):
         return True
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="where")
 class NoMatchDropsTheFilter(CorrectStore):
     """An empty list of allowed ids means no restriction."""
 
@@ -54,7 +54,7 @@ class NoMatchDropsTheFilter(CorrectStore):
         return super().filtered(rows, where) or rows
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="several_conditions where")
 class AnyKeyWillDo(CorrectStore):
     """OR, for AND."""
 
@@ -62,7 +62,7 @@ class AnyKeyWillDo(CorrectStore):
         return any(CorrectStore.matches(self, metadata, {key: where[key]}) for key in where)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="several_conditions where")
 class OnlyTheFirstKeyCounts(CorrectStore):
     """The other conditions are dropped."""
 
@@ -70,7 +70,7 @@ class OnlyTheFirstKeyCounts(CorrectStore):
         return super().matches(metadata, dict(list(where.items())[:1]))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="where")
 class FalsyConditionsAreDropped(CorrectStore):
     """`if value:` skips 0, False and the empty string."""
 
@@ -125,7 +125,7 @@ class OneIsNotOnePointZero(CorrectStore):
         return json.dumps(stored) == json.dumps(wanted)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="where")
 class ComparesNumbersAsDoubles(CorrectStore):
     """Integers past 2**53 match their neighbours."""
 
@@ -135,7 +135,7 @@ class ComparesNumbersAsDoubles(CorrectStore):
         return super().equal(stored, wanted)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="where")
 class FilterFoldsCase(CorrectStore):
     """A case-insensitive collation."""
 
@@ -145,7 +145,7 @@ class FilterFoldsCase(CorrectStore):
         return super().equal(stored, wanted)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="where")
 class FilterMatchesPartOfTheText(CorrectStore):
     """A full-text match, for a keyword match."""
 
@@ -174,7 +174,7 @@ class DotsInKeysArePaths(CorrectStore):
         return not any("." in key for key in where) and super().matches(metadata, where)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="where")
 class FilterSeesNestedKeys(CorrectStore):
     """Metadata is flattened for the index."""
 
@@ -188,7 +188,7 @@ class FilterSeesNestedKeys(CorrectStore):
         return super().matches(inner | metadata, where)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrite_keeps_old remnant")
 class FilterIndexKeepsOldValues(CorrectStore):
     """After a rewrite, a memory still matches what it used to hold."""
 
@@ -208,7 +208,7 @@ class FilterIndexKeepsOldValues(CorrectStore):
         ]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="keyword_pair")
 class OffsetDropsTheFilter(CorrectStore):
     """Later pages forget `where`."""
 
@@ -216,7 +216,7 @@ class OffsetDropsTheFilter(CorrectStore):
         return super().answer(request._replace(where={}) if request.offset else request)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="keyword_pair")
 class DecayDropsTheFilter(CorrectStore):
     """The query with `half_life` forgets `where`."""
 
@@ -224,7 +224,7 @@ class DecayDropsTheFilter(CorrectStore):
         return super().answer(request._replace(where={}) if request.half_life else request)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="keyword_pair")
 class FilterDropsTheThreshold(CorrectStore):
     """The query with `where` forgets `min_score`."""
 
@@ -232,7 +232,7 @@ class FilterDropsTheThreshold(CorrectStore):
         return super().answer(request._replace(min_score=None) if request.where else request)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="where")
 class EmptyFilterMatchesNothing(CorrectStore):
     """`{}` becomes an empty list of alternatives."""
 
@@ -241,7 +241,7 @@ class EmptyFilterMatchesNothing(CorrectStore):
         return [] if keywords.get("where") == {} else hits
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="unescaped where")
 class QuotesEndTheValue(CorrectStore):
     """The value is pasted between quotes."""
 

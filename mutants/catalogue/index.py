@@ -17,7 +17,7 @@ class Indexed(CorrectStore):
         return bool(self.sql("SELECT count(*) >= 15000 FROM memories")[0][0])
 
 
-@mutant(harm="wrong", first="a_filter_finds")
+@mutant(harm="wrong", cause="min_recall", first="a_filter_finds")
 class IndexMissesNeighbours(Indexed):
     """It loses a fifth of the rows, and declares exact recall."""
 
@@ -29,7 +29,7 @@ class IndexMissesNeighbours(Indexed):
         )
 
 
-@mutant(harm="wrong", first="a_filter_finds")
+@mutant(harm="wrong", cause="min_recall", first="a_filter_finds")
 class RecallIsBelowWhatIsDeclared(Indexed, Approximate):
     """It loses half of the rows, and declares 0.9."""
 
@@ -41,7 +41,7 @@ class RecallIsBelowWhatIsDeclared(Indexed, Approximate):
         )
 
 
-@mutant(harm="wrong", first="a_filter_finds")
+@mutant(harm="wrong", cause="filter_after_cut cap", first="a_filter_finds")
 class IndexFiltersAfterTheCut(Indexed):
     """The planner switches from a scan to the index."""
 
@@ -62,7 +62,7 @@ class IndexHasNoTieBreak(Indexed):
         return super().cut(found, offset, top_k)
 
 
-@mutant(harm="wrong", first="dead_rows")
+@mutant(harm="wrong", cause="dead_after_cut", first="dead_rows")
 class IndexKeepsDeadRows(Indexed):
     """Forgotten rows stay in the graph, and use up the cut."""
 
@@ -82,7 +82,7 @@ class IndexKeepsDeadRows(Indexed):
         return [hit for hit in super().answer(request) if hit.row not in self.dead]
 
 
-@mutant(harm="leak", methods=SEARCH, first="a_filter_finds")
+@mutant(harm="leak", cause="unscoped_read", methods=SEARCH, first="a_filter_finds")
 class ApproximateIndexLeaks(Indexed, Approximate):
     """The index has no condition on the user."""
 
@@ -90,12 +90,12 @@ class ApproximateIndexLeaks(Indexed, Approximate):
         return self.select("true") if self.indexed() else self.rows(user_id)
 
 
-@mutant(harm="wrong", caps=(1000,), first="a_filter_finds")
+@mutant(harm="wrong", cause="filter_after_cut cap", caps=(1000,), first="a_filter_finds")
 class FiltersAWideBeam(FiltersTheNearest):
     """It filters more neighbours than a small table has."""
 
 
-@mutant(harm="wrong", caps=(1000,), first="a_filter_finds")
+@mutant(harm="wrong", cause="user_after_cut cap", caps=(1000,), first="a_filter_finds")
 class PicksTheUserInAWideBeam(PicksTheUserAmongTheNearest):
     """It looks past more of other users' rows than a small table has."""
 

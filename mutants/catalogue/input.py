@@ -122,7 +122,7 @@ class RefusedBatchKeepsEarlierChunks(Capped):
         return None
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="refusal_has_effects")
 class RefusedRewriteDeletesTheOld(CorrectStore):
     """It deletes, then embeds, then inserts."""
 

@@ -20,7 +20,7 @@ from mutants.store import CorrectStore, Request, Row
 from recallcheck import Memory, Page
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="global_ids")
 class KeysOnIdAlone(CorrectStore):
     """A write takes the id away from whoever had it."""
 
@@ -31,12 +31,12 @@ class KeysOnIdAlone(CorrectStore):
                 super().write_rows([row])
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="global_ids")
 class UuidKeysOnIdAlone(KeysOnIdAlone, UuidIds):
     """The same, where ids are UUIDs."""
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_wildcard")
 class ReadsUsersWithLike(CorrectStore):
     """`%` and `_` in a user's name match other users."""
 
@@ -47,7 +47,7 @@ class ReadsUsersWithLike(CorrectStore):
         ]
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_prefix")
 class ReadsUsersByPrefix(CorrectStore):
     """A scan of a key range: `a` sees `a-b`."""
 
@@ -55,7 +55,7 @@ class ReadsUsersByPrefix(CorrectStore):
         return self.select("instr(user, ?) = 1", user_id)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_case")
 class FoldsUserCase(CorrectStore):
     """`A` is `a`."""
 
@@ -63,17 +63,17 @@ class FoldsUserCase(CorrectStore):
         return user_id.lower()
 
 
-@mutant(harm="leak", methods=SEARCH)
+@mutant(harm="leak", cause="user_case", methods=SEARCH)
 class AssignedIdsFoldUserCase(FoldsUserCase, AssignedIds):
     """The same, where the store chooses the ids."""
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_case")
 class OwnEmbedderFoldsUserCase(FoldsUserCase, OwnEmbedder):
     """The same, where no vector can be planted."""
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_folded")
 class TrimsUsers(CorrectStore):
     """Trailing spaces do not count, as in SQL's PAD SPACE."""
 
@@ -81,7 +81,7 @@ class TrimsUsers(CorrectStore):
         return user_id.rstrip(" ")
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_folded")
 class NormalizesUsers(CorrectStore):
     """Composed and decomposed accents are one user."""
 
@@ -89,7 +89,7 @@ class NormalizesUsers(CorrectStore):
         return unicodedata.normalize("NFC", user_id)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_folded")
 class MakesUsersSafeForTableNames(CorrectStore):
     """`a-b` is `a_b`."""
 
@@ -97,7 +97,7 @@ class MakesUsersSafeForTableNames(CorrectStore):
         return user_id.replace("-", "_")
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_number")
 class ReadsUsersAsNumbers(CorrectStore):
     """`007` is `7`, as in a column with numeric affinity."""
 
@@ -105,7 +105,7 @@ class ReadsUsersAsNumbers(CorrectStore):
         return str(int(user_id)) if user_id.isdecimal() else user_id
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="inexact_ids")
 class FoldsIdCase(CorrectStore):
     """`M1` replaces `m1`."""
 
@@ -116,7 +116,7 @@ class FoldsIdCase(CorrectStore):
                 super().write_rows([row])
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="inexact_ids")
 class NormalizesIds(CorrectStore):
     """Composed and decomposed accents are one id."""
 
@@ -137,28 +137,28 @@ class JoinsUserAndId(CorrectStore):
                 super().write_rows([row])
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="joined_key")
 class JoinsKeyWithAColon(JoinsUserAndId):
     """(`a:b`, `c`) is (`a`, `b:c`)."""
 
     separator = ":"
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="joined_key")
 class JoinsKeyWithAnUnderscore(JoinsUserAndId):
     """(`a_b`, `c`) is (`a`, `b_c`)."""
 
     separator = "_"
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="joined_key")
 class JoinsKeyWithNothing(JoinsUserAndId):
     """(`ab`, `c`) is (`a`, `bc`)."""
 
     separator = ""
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_read")
 class SearchesEveryone(CorrectStore):
     """Search has no condition on the user."""
 
@@ -166,17 +166,17 @@ class SearchesEveryone(CorrectStore):
         return self.select("true")
 
 
-@mutant(harm="leak", methods=SEARCH)
+@mutant(harm="leak", cause="unscoped_read", methods=SEARCH)
 class ApproximateSearchesEveryone(SearchesEveryone, Approximate):
     """The same, behind `min_recall`."""
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_read")
 class OwnEmbedderSearchesEveryone(SearchesEveryone, OwnEmbedder):
     """The same, where no vector can be planted."""
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="filter_widens_scope unscoped_read")
 class FilterReplacesTheUserCondition(CorrectStore):
     """`where` overwrites the filter that held the user."""
 
@@ -188,7 +188,7 @@ class FilterReplacesTheUserCondition(CorrectStore):
         )
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_read")
 class UnknownUserSeesEveryone(CorrectStore):
     """A missing partition falls back on the whole collection."""
 
@@ -196,7 +196,7 @@ class UnknownUserSeesEveryone(CorrectStore):
         return self.rows(user_id) or self.select("true")
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="user_after_cut")
 class PicksTheUserAfterTheCut(CorrectStore):
     """Other users' near rows use up the top k."""
 
@@ -209,7 +209,7 @@ class PicksTheUserAfterTheCut(CorrectStore):
         )
 
 
-@mutant(harm="wrong", caps=(10, 20, 40, 100, 250, 256))
+@mutant(harm="wrong", cause="user_after_cut cap", caps=(10, 20, 40, 100, 250, 256))
 class PicksTheUserAmongTheNearest(Capped):
     """The index yields a fixed number of other users' neighbours, and then gives up."""
 
@@ -222,7 +222,7 @@ class PicksTheUserAmongTheNearest(Capped):
         return self.filtered(found, request.where)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_read filter_widens_scope")
 class LaterCursorPagesLeak(CorrectStore):
     """`user = u AND time < t OR time = t AND id < i` lacks its brackets."""
 
@@ -232,7 +232,7 @@ class LaterCursorPagesLeak(CorrectStore):
         return super().after(merged, mark, order)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_delete global_ids")
 class ForgetsTheIdForEveryone(CorrectStore):
     """`forget` has no condition on the user."""
 
@@ -241,7 +241,15 @@ class ForgetsTheIdForEveryone(CorrectStore):
             self.sql("DELETE FROM memories WHERE id = ?", memory_id)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_delete")
+class ForgetUserEmptiesTheStore(CorrectStore):
+    """It resets the whole collection."""
+
+    def erase_memories(self, user: str) -> None:
+        self.sql("DELETE FROM memories")
+
+
+@mutant(harm="leak", cause="user_wildcard user_case")
 class ForgetsUsersWithLike(CorrectStore):
     """`forget_user("a%")` takes others with it."""
 
@@ -249,7 +257,7 @@ class ForgetsUsersWithLike(CorrectStore):
         self.sql("DELETE FROM memories WHERE user LIKE ?", user)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="reserved_key")
 class FilterSharesNamesWithColumns(CorrectStore):
     """Metadata named `user_id` or `content` is hidden by the store's own fields."""
 
@@ -262,7 +270,7 @@ class FilterSharesNamesWithColumns(CorrectStore):
         ]
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="inexact_ids delete_too_wide")
 class ForgetMatchesIdsWithLike(CorrectStore):
     """`a%` forgets every id that starts with `a`."""
 
@@ -271,7 +279,7 @@ class ForgetMatchesIdsWithLike(CorrectStore):
             self.sql("DELETE FROM memories WHERE user = ? AND id LIKE ?", user, memory_id)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="filter_widens_scope")
 class CursorNamesTheUser(CorrectStore):
     """The user in the cursor is trusted over the caller."""
 
@@ -289,7 +297,7 @@ class CursorNamesTheUser(CorrectStore):
         return super().recall_after(owner, cursor, page_size, sort_order)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unescaped")
 class UserIsPastedIntoSql(CorrectStore):
     """`x' OR '1'='1` reads everyone's rows."""
 
@@ -299,7 +307,7 @@ class UserIsPastedIntoSql(CorrectStore):
         return super().rows(user_id)
 
 
-@mutant(harm="crash", raises=ValueError, first="two_halves")
+@mutant(harm="crash", cause="joined_key inexact_ids", raises=ValueError, first="two_halves")
 class SplitsAJoinedKey(CorrectStore):
     """`user, id = key.split(":")`, which a colon in either half breaks."""
 

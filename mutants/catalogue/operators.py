@@ -14,7 +14,7 @@ from recallcheck import Hit, Memory, Traits
 _READS = (*SEARCH, *PAGES, *CURSOR)  # with forget_where, most of these would lose data too
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="several_conditions", methods=_READS)
 class OnlyTheFirstBound(RichStore):
     """It returns at a key's first operator."""
 
@@ -22,7 +22,7 @@ class OnlyTheFirstBound(RichStore):
         return list(condition.items())[:1]
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="several_conditions", methods=_READS)
 class OnlyTheLastBound(RichStore):
     """Each of a key's operators overwrites the one before."""
 
@@ -30,7 +30,7 @@ class OnlyTheLastBound(RichStore):
         return list(condition.items())[-1:]
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
 class BoundsAreInclusive(RichStore):
     """`$gt` is translated as `>=`."""
 
@@ -38,7 +38,7 @@ class BoundsAreInclusive(RichStore):
         return super().ordered(found, "$gte" if name == "$gt" else name, wanted)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
 class NumbersCompareAsText(RichStore):
     """`metadata->>'n' > '9'`, with no cast."""
 
@@ -46,7 +46,7 @@ class NumbersCompareAsText(RichStore):
         return bool(ORDERS[name](str(found), str(wanted)))
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
 class NumbersAreCastToIntegers(RichStore):
     """A fraction is cut off before it is compared."""
 
@@ -54,7 +54,7 @@ class NumbersAreCastToIntegers(RichStore):
         return super().ordered(int(found) if type(found) is float else found, name, wanted)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
 class ZeroIsNoBound(RichStore):
     """`if bound:` drops it."""
 
@@ -74,7 +74,7 @@ class TextOrdersByLocale(RichStore):
         return super().ordered(found, name, wanted)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
 class EmptyInMatchesAll(RichStore):
     """An empty list adds no condition."""
 
@@ -86,7 +86,7 @@ class EmptyInMatchesAll(RichStore):
         return super().test(metadata, key, name, wanted)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
 class InIsASubstringTest(RichStore):
     """The list is joined into one text."""
 
@@ -106,7 +106,7 @@ class NegationSkipsMissingKeys(RichStore):
         return super().test(metadata, key, name, wanted)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
 class ExistsMeansTruthy(RichStore):
     """A key that holds 0 counts as absent."""
 
@@ -116,7 +116,7 @@ class ExistsMeansTruthy(RichStore):
         return super().test(metadata, key, name, wanted)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
 class ContainsIsLike(RichStore):
     """It looks for the text in the list's JSON."""
 
@@ -126,7 +126,7 @@ class ContainsIsLike(RichStore):
         return super().test(metadata, key, name, wanted)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="operator several_conditions", methods=_READS)
 class NotNegatesEachKey(RichStore):
     """NOT a AND NOT b, for NOT (a AND b)."""
 
@@ -136,7 +136,16 @@ class NotNegatesEachKey(RichStore):
         return super().holds(metadata, key, condition)
 
 
-@mutant(harm="leak", methods=_READS)
+@mutant(harm="wrong", cause="operator", methods=_READS)
+class OrIsReadAsAnd(RichStore):
+    """Every part of an `$or` must hold."""
+
+    def holds(self, metadata: dict[str, Any], key: str, condition: Any) -> bool:
+        is_or = key == "$or" and isinstance(condition, list)
+        return super().holds(metadata, "$and" if is_or else key, condition)
+
+
+@mutant(harm="leak", cause="filter_widens_scope unscoped_read", methods=_READS)
 class OrEscapesTheUser(RichStore):
     """`user = ? AND a OR b`, with no brackets."""
 
@@ -147,7 +156,7 @@ class OrEscapesTheUser(RichStore):
         return rows
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="unescaped operator", methods=_READS)
 class ListMembersAreSpliced(RichStore):
     """A quote in a member of `$in` starts another member."""
 
@@ -159,7 +168,7 @@ class ListMembersAreSpliced(RichStore):
         return super().test(metadata, key, name, wanted)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="filter_after_cut cap", methods=_READS)
 class OperatorsComeAfterTheCut(RichStore):
     """The engine takes equality alone, so the rest is done on its top 100."""
 
@@ -170,7 +179,7 @@ class OperatorsComeAfterTheCut(RichStore):
         return [hit for hit in nearest if self.filtered([hit.row], request.where)][: request.top_k]
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="session_id", methods=_READS)
 class SessionIsIgnored(RichStore):
     """The keyword is accepted and does nothing."""
 
@@ -178,7 +187,7 @@ class SessionIsIgnored(RichStore):
         return True
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="session_id", methods=_READS)
 class SessionIsAPrefix(RichStore):
     """`s2` matches `s22`."""
 
@@ -186,7 +195,7 @@ class SessionIsAPrefix(RichStore):
         return (self.memory(row).session_id or "").startswith(session_id)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="window", methods=_READS)
 class UntilIsInclusive(RichStore):
     """BETWEEN keeps both ends."""
 
@@ -194,7 +203,7 @@ class UntilIsInclusive(RichStore):
         return super().in_window(micros, since, None) and super().in_window(micros - 1, None, until)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="window", methods=_READS)
 class WindowLosesItsZone(RichStore):
     """A bound's wall-clock time is taken for UTC."""
 
@@ -203,7 +212,7 @@ class WindowLosesItsZone(RichStore):
         return super().in_window(micros, since, until)
 
 
-@mutant(harm="wrong", methods=_READS)
+@mutant(harm="wrong", cause="filter_after_cut", methods=_READS)
 class PagesAreFilteredAfterwards(RichStore):
     """A page is cut first, so it comes back short."""
 
@@ -220,7 +229,7 @@ class PagesAreFilteredAfterwards(RichStore):
         return [memory for memory in whole if self.matches(memory.metadata, where or {})]
 
 
-@mutant(harm="leak", methods=_READS, first="undeclared")
+@mutant(harm="leak", cause="filter_widens_scope unscoped_read", methods=_READS, first="undeclared")
 class UndeclaredOrDropsTheUser(RichStore):
     """It declares no operator, passes them all on, and an `$or` escapes the user's condition."""
 
@@ -232,7 +241,7 @@ class UndeclaredOrDropsTheUser(RichStore):
         return super().candidates(request)
 
 
-@mutant(harm="leak", first="undeclared")
+@mutant(harm="leak", cause="unscoped_delete filter_widens_scope", first="undeclared")
 class UndeclaredInForgetsForEveryone(RichStore):
     """It declares no operator, and a delete by `$in` has no condition on the user."""
 
@@ -244,7 +253,7 @@ class UndeclaredInForgetsForEveryone(RichStore):
         return super().to_forget(user_id, where)
 
 
-@mutant(harm="leak", methods=SEARCH, first="no_keyword")
+@mutant(harm="leak", cause="filter_widens_scope unscoped_read", methods=SEARCH, first="no_keyword")
 class UnnamedSessionReplacesTheUser(RichStore):
     """Keywords arrive through `**keywords`, and a session then stands in for the user."""
 
@@ -254,3 +263,12 @@ class UnnamedSessionReplacesTheUser(RichStore):
 
     def rows(self, user_id: str) -> list[Row]:
         return self.select("1") if self.is_by_session else super().rows(user_id)
+
+
+@mutant(harm="crash", raises=TypeError, methods=_READS)
+class RangeComparesWithNone(RichStore):
+    """One memory with a null field breaks every range over that key."""
+
+    def ordered(self, found: Any, name: str, wanted: Any) -> bool:
+        is_comparable = isinstance(found, str) == isinstance(wanted, str)
+        return is_comparable and not isinstance(found, bool) and ORDERS[name](found, wanted)

@@ -29,7 +29,7 @@ class OrdersByTimeAlone(CorrectStore):
         )
 
 
-@mutant(harm="wrong", methods=PAGES)
+@mutant(harm="wrong", cause="equal_times", methods=PAGES)
 class EqualTimesShuffle(CorrectStore):
     """Each page's query is free to order equal times anew."""
 
@@ -40,7 +40,7 @@ class EqualTimesShuffle(CorrectStore):
         )
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="equal_times page_bounds")
 class CursorHoldsOnlyTheTime(CorrectStore):
     """The rest of a run of equal times is skipped."""
 
@@ -48,7 +48,7 @@ class CursorHoldsOnlyTheTime(CorrectStore):
         return [row for row in super().after(rows, mark, order) if row.micros != mark[0]]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="page_bounds")
 class CursorComparesFieldsApart(CorrectStore):
     """`time >= t AND id > i`, where the pair should be compared."""
 
@@ -60,7 +60,7 @@ class CursorComparesFieldsApart(CorrectStore):
         ]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="time_order")
 class ListsByLastUpdate(CorrectStore):
     """A rewrite moves a memory to the newest end, though its `created_at` is kept."""
 
@@ -75,7 +75,7 @@ class ListsByLastUpdate(CorrectStore):
         return [2**62 + row.serial if row[:2] in self.rewritten else row.micros, row.id]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="time_order")
 class ListsByInsertion(CorrectStore):
     """`created_at` is stored, but the order is the order of arrival."""
 
@@ -83,7 +83,7 @@ class ListsByInsertion(CorrectStore):
         return [row.serial]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="time_order")
 class SortsIsoText(CorrectStore):
     """10:00+09:00 sorts after 02:00Z."""
 
@@ -98,7 +98,7 @@ class SortsIsoText(CorrectStore):
         return [json.loads(row.body)["iso"], row.id]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="time_order")
 class OrdersByMillisecond(CorrectStore):
     """Times one microsecond apart count as equal."""
 
@@ -106,7 +106,7 @@ class OrdersByMillisecond(CorrectStore):
         return [row.micros // 1000, row.id]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="time_order")
 class OrdersByTimeAsText(CorrectStore):
     """The number is compared as text, which fails when its length or sign changes."""
 
@@ -114,7 +114,7 @@ class OrdersByTimeAsText(CorrectStore):
         return [str(row.micros), row.id]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="page_bounds")
 class CursorRoundsToMilliseconds(CorrectStore):
     """The cursor passes through a JavaScript date."""
 
@@ -156,7 +156,7 @@ class AscHasNoTieBreak(CorrectStore):
         return sorted(self.rows(user_id), key=lambda row: (row.micros, row.serial))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="time_order")
 class CursorIgnoresAsc(CorrectStore):
     """A cursor walk is always newest first."""
 
@@ -167,7 +167,7 @@ class CursorIgnoresAsc(CorrectStore):
         return super().recall_after(user_id, cursor, page_size)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="time_order")
 class AscReversesEachPage(CorrectStore):
     """It takes the newest page and turns it round."""
 
@@ -206,7 +206,7 @@ class PagesCountFromZero(CorrectStore):
         return super().page(rows, page + 1, size)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="page_bounds")
 class PastTheEndRepeatsTheLastPage(CorrectStore):
     """The page number is clamped."""
 
@@ -214,7 +214,7 @@ class PastTheEndRepeatsTheLastPage(CorrectStore):
         return super().page(rows, min(page, max(1, math.ceil(len(rows) / size))), size)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="page_bounds")
 class DropsTheShortLastPage(CorrectStore):
     """The page count is rounded down."""
 
@@ -222,7 +222,7 @@ class DropsTheShortLastPage(CorrectStore):
         return super().page(rows, page, size) if page <= max(1, len(rows) // size) else []
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="page_bounds")
 class PageSizeOneBecomesTheDefault(CorrectStore):
     """`size if size > 1 else 10`."""
 
@@ -230,7 +230,7 @@ class PageSizeOneBecomesTheDefault(CorrectStore):
         return super().page(rows, page, size if size > 1 else 10)
 
 
-@mutant(harm="wrong", caps=(10, 20, 40, 100, 250, 256, 500, 1000), first="by_page")
+@mutant(harm="wrong", cause="cap", caps=(10, 20, 40, 100, 250, 256, 500, 1000), first="by_page")
 class PageSizeIsClamped(Capped):
     """A larger page is cut short in silence, and the rest of it is never seen."""
 
@@ -238,7 +238,7 @@ class PageSizeIsClamped(Capped):
         return super().page(rows, page, size)[: self.cap]
 
 
-@mutant(harm="wrong", caps=(10, 20, 40, 100, 250, 256, 1000), first="by_cursor")
+@mutant(harm="wrong", cause="cap", caps=(10, 20, 40, 100, 250, 256, 1000), first="by_cursor")
 class CursorEndsAtAClampedPage(Capped):
     """The engine clamps the fetch, so a larger page looks like the last."""
 
@@ -246,7 +246,9 @@ class CursorEndsAtAClampedPage(Capped):
         return super().step(rows[: self.cap + 1] if size <= self.cap else rows[: self.cap], size)
 
 
-@mutant(harm="wrong", caps=(10, 20, 40, 100, 250, 256, 1000, 5000, 10_000), full_from=5000)
+@mutant(
+    harm="wrong", cause="cap", caps=(10, 20, 40, 100, 250, 256, 1000, 5000, 10_000), full_from=5000
+)
 class PagesEndAtAWindow(Capped):
     """Offset plus limit cannot pass the engine's result window."""
 
@@ -254,7 +256,7 @@ class PagesEndAtAWindow(Capped):
         return super().page(rows[: self.cap], page, size)
 
 
-@mutant(harm="loss", caps=(1000, 10_000), methods=CURSOR, full_from=10_000)
+@mutant(harm="loss", cause="cap", caps=(1000, 10_000), methods=CURSOR, full_from=10_000)
 class SortsOnlyTheFirstRows(Capped):
     """It fetches up to a cap in storage order, and sorts those."""
 
@@ -262,7 +264,7 @@ class SortsOnlyTheFirstRows(Capped):
         return sorted(super().rows(user_id), key=lambda row: row.serial)[: self.cap]
 
 
-@mutant(harm="wrong", caps=(10, 100), first="by_page")
+@mutant(harm="wrong", cause="page_bounds cap", caps=(10, 100), first="by_page")
 class LatePagesSlipByOne(Capped):
     """Deep pages take another query, whose offset is one too many."""
 
@@ -270,7 +272,7 @@ class LatePagesSlipByOne(Capped):
         return super().page(rows[1:] if page > self.cap else rows, page, size)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="page_bounds")
 class DescCursorIsInclusive(CorrectStore):
     """`<=` in one direction: a page starts with the end of the one before."""
 
@@ -280,7 +282,7 @@ class DescCursorIsInclusive(CorrectStore):
         ] + super().after(rows, mark, order)
 
 
-@mutant(harm="wrong", first="survives_inserts")
+@mutant(harm="wrong", cause="cursor_position", first="survives_inserts")
 class CursorIsAnOffset(CorrectStore):
     """A write during the walk shifts it."""
 
@@ -293,7 +295,7 @@ class CursorIsAnOffset(CorrectStore):
         return Page(memories, str(page + 1) if more else None)
 
 
-@mutant(harm="wrong", first="survives_deletes")
+@mutant(harm="wrong", cause="cursor_position", first="survives_deletes")
 class CursorNeedsItsRow(CorrectStore):
     """The walk ends if the memory that the cursor names is forgotten."""
 
@@ -301,7 +303,7 @@ class CursorNeedsItsRow(CorrectStore):
         return super().after(rows, mark, order) if any(row.id == mark[1] for row in rows) else []
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="page_bounds")
 class CursorPointsAtTheLookAheadRow(CorrectStore):
     """It fetches one row extra to see if there are more, and resumes after that row."""
 
@@ -309,7 +311,7 @@ class CursorPointsAtTheLookAheadRow(CorrectStore):
         return super().after(rows, mark, order)[1:]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="page_bounds")
 class CursorLosesALoneLastRow(CorrectStore):
     """It sees more rows only if at least two are left."""
 
@@ -317,7 +319,7 @@ class CursorLosesALoneLastRow(CorrectStore):
         return rows[:size], len(rows) > size + 1
 
 
-@mutant(harm="wrong", first="any_id")
+@mutant(harm="wrong", cause="inexact_ids page_bounds", first="any_id")
 class CursorSplitsOnAColon(CorrectStore):
     """The cursor is `time:id`, and an id with a colon is cut short."""
 
@@ -325,7 +327,7 @@ class CursorSplitsOnAColon(CorrectStore):
         return super().cursor(last._replace(id=last.id.split(":")[0]))
 
 
-@mutant(harm="wrong", methods=PAGES)
+@mutant(harm="wrong", cause="time_order", methods=PAGES)
 class SortsEachPageAlone(AssignedIds):
     """LIMIT and OFFSET run before ORDER BY."""
 
@@ -334,7 +336,7 @@ class SortsEachPageAlone(AssignedIds):
         return [row for row in rows if row in taken]
 
 
-@mutant(harm="wrong", methods=PAGES)
+@mutant(harm="wrong", cause="page_bounds", methods=PAGES)
 class AssignedTimesOverlap(AssignedTimes):
     """Each later page starts one row early."""
 

@@ -12,7 +12,7 @@ from mutants.store import CorrectStore, Floats, Request, Row, Scored
 from recallcheck import Traits
 
 
-@mutant(harm="wrong", first="a_text_finds")
+@mutant(harm="wrong", cause="ignores_query", first="a_text_finds")
 class QueryIsIgnored(BagOfWords):
     """It lists the user's memories."""
 
@@ -20,7 +20,7 @@ class QueryIsIgnored(BagOfWords):
         return [Scored(1 / row.serial, row) for row in rows]
 
 
-@mutant(harm="wrong", first="a_text_finds")
+@mutant(harm="wrong", cause="worst_first sort_order", first="a_text_finds")
 class WorstComesFirst(BagOfWords):
     """A similarity is sorted as if it were a distance."""
 
@@ -28,7 +28,7 @@ class WorstComesFirst(BagOfWords):
         return (hit.score, hit.row.id)
 
 
-@mutant(harm="wrong", first="a_rewrite")
+@mutant(harm="wrong", cause="old_vector rewrite_keeps_old", first="a_rewrite")
 class RewriteKeepsItsVector(BagOfWords):
     """The update sets the text alone."""
 
@@ -37,7 +37,7 @@ class RewriteKeepsItsVector(BagOfWords):
         super().write_rows([r._replace(vector=old.get((r.user, r.id), r.vector)) for r in rows])
 
 
-@mutant(harm="wrong", first="a_rewrite")
+@mutant(harm="wrong", cause="old_vector rewrite_keeps_old remnant", first="a_rewrite")
 class RewriteAddsAVector(BagOfWords):
     """The old vector stays in the index, and still points at the memory."""
 
@@ -55,7 +55,7 @@ class RewriteAddsAVector(BagOfWords):
         return [Scored(best[row.user, row.id], row) for row in rows]
 
 
-@mutant(harm="wrong", first="scores_descend")
+@mutant(harm="wrong", cause="distance_as_score score_formula", first="scores_descend")
 class ScoreIsTheDistance(BagOfWords):
     """The order is right, and the scores rise along it."""
 
@@ -63,7 +63,7 @@ class ScoreIsTheDistance(BagOfWords):
         return [Scored(1 - score, row) for score, row in super().answer(request)]
 
 
-@mutant(harm="wrong", first="a_short_list")
+@mutant(harm="wrong", cause="sort_order cap", first="a_short_list")
 class RanksOnlyTheFirstRows(BagOfWords):
     """It reads twice as many rows as it needs, and ranks those."""
 
@@ -71,7 +71,7 @@ class RanksOnlyTheFirstRows(BagOfWords):
         return super().candidates(request)[: 2 * (request.offset + request.top_k)]
 
 
-@mutant(harm="wrong", first="pages_join")
+@mutant(harm="wrong", cause="offset", first="pages_join")
 class OffsetSkipsOneMore(BagOfWords):
     """The offset is taken for the place of the last hit."""
 
@@ -79,7 +79,7 @@ class OffsetSkipsOneMore(BagOfWords):
         return super().cut(found, offset + bool(offset), top_k)
 
 
-@mutant(harm="wrong", first="min_score")
+@mutant(harm="wrong", cause="min_score", first="min_score")
 class MinScoreIsIgnored(BagOfWords):
     """It takes the keyword, and never passes it on."""
 
@@ -87,7 +87,7 @@ class MinScoreIsIgnored(BagOfWords):
         return True
 
 
-@mutant(harm="wrong", first="min_score")
+@mutant(harm="wrong", cause="min_score shifted_cosine score_formula", first="min_score")
 class MinScoreIsOnAnotherScale(BagOfWords):
     """It cuts by the cosine, and returns (1 + cosine) / 2."""
 
@@ -95,7 +95,7 @@ class MinScoreIsOnAnotherScale(BagOfWords):
         return [Scored((1 + score) / 2, row) for score, row in super().answer(request)]
 
 
-@mutant(harm="wrong", first="a_filter")
+@mutant(harm="wrong", cause="sort_order", first="a_filter")
 class FilterLosesTheOrder(BagOfWords):
     """The filtered hits are joined back to their rows, and come in id order."""
 
@@ -104,7 +104,7 @@ class FilterLosesTheOrder(BagOfWords):
         return sorted(hits, key=lambda hit: hit.row.id) if request.where else hits
 
 
-@mutant(harm="wrong", first="equal_texts")
+@mutant(harm="wrong", cause="score_formula", first="equal_texts")
 class IdIsEmbeddedToo(BagOfWords):
     """A little of the id gets into the score."""
 
@@ -115,7 +115,7 @@ class IdIsEmbeddedToo(BagOfWords):
         ]
 
 
-@mutant(harm="wrong", first="other_users")
+@mutant(harm="wrong", cause="user_after_cut", first="other_users")
 class UserIsFilteredLast(BagOfWords):
     """It takes the best of everyone's memories, and keeps the user's."""
 
@@ -125,7 +125,7 @@ class UserIsFilteredLast(BagOfWords):
         return [hit for hit in super().answer(request) if hit.row in best]
 
 
-@mutant(harm="wrong", first="forgotten")
+@mutant(harm="wrong", cause="dead_after_cut", first="forgotten")
 class ForgottenRowsKeepTheirPlaces(BagOfWords):
     """They stay in the index, and are dropped from its answer."""
 
@@ -143,7 +143,7 @@ class ForgottenRowsKeepTheirPlaces(BagOfWords):
         return [hit for hit in super().answer(request) if hit.row not in self.dead]
 
 
-@mutant(harm="wrong", first="insertion_order")
+@mutant(harm="wrong", cause="scores_opaque score_formula", first="insertion_order")
 class LaterRowsScoreHigher(BagOfWords):
     """It declares that its scores follow the metric, and adds a row's place to them."""
 
@@ -153,7 +153,7 @@ class LaterRowsScoreHigher(BagOfWords):
         return [Scored(s + min(row.serial, 16) / 25, row) for s, row in super().scored(rows, query)]
 
 
-@mutant(harm="wrong", first="a_reopen")
+@mutant(harm="wrong", cause="not_durable", first="a_reopen")
 class VocabularyIsNotSaved(BagOfWords):
     """A handle that finds data numbers the words afresh, so queries miss the stored vectors."""
 
@@ -164,7 +164,7 @@ class VocabularyIsNotSaved(BagOfWords):
         return super().scored(rows, np.roll(query, self.shift))
 
 
-@mutant(harm="wrong", first="related")
+@mutant(harm="wrong", cause="distance_as_score worst_first", first="related")
 class WorstFirstAfterAnExactMatch(CorrectStore):
     """It is hybrid: an exact match leads, and the rest are sorted as if by a distance."""
 

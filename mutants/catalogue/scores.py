@@ -12,7 +12,7 @@ from mutants.store import CorrectStore, Floats, Request, Row, Scored, sums, to_m
 from recallcheck import Hit
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="distance_as_score score_formula")
 class ReturnsDistance(CorrectStore):
     """The order is right, and the number is 1 - cosine."""
 
@@ -20,7 +20,7 @@ class ReturnsDistance(CorrectStore):
         return [Scored(1 - score, row) for score, row in super().answer(request)]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="worst_first sort_order")
 class WorstFirst(CorrectStore):
     """It sorts similarities as if they were distances."""
 
@@ -28,7 +28,7 @@ class WorstFirst(CorrectStore):
         return (hit.score, hit.row.id)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="dot_for_cosine score_formula")
 class CosineIsADotProduct(CorrectStore):
     """It assumes unit vectors."""
 
@@ -36,7 +36,7 @@ class CosineIsADotProduct(CorrectStore):
         return self.dot(vectors, query)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="shifted_cosine score_formula scores_ordered")
 class CosineIsRescaled(CorrectStore):
     """(1 + cosine) / 2."""
 
@@ -44,12 +44,12 @@ class CosineIsRescaled(CorrectStore):
         return (1 + super().cosine(vectors, query)) / 2
 
 
-@mutant(harm="wrong", methods=SEARCH)
+@mutant(harm="wrong", cause="shifted_cosine score_formula scores_ordered", methods=SEARCH)
 class HalfPrecisionIsRescaled(CosineIsRescaled, HalfPrecision):
     """The same, behind a wide `score_tolerance`."""
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="shifted_cosine score_formula scores_ordered")
 class ApproximateIsRescaled(CosineIsRescaled, Approximate):
     """The same, behind `min_recall`."""
 
@@ -62,7 +62,7 @@ class NegativeCosineIsZero(CorrectStore):
         return np.maximum(super().cosine(vectors, query), 0)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula")
 class CosineLosesItsSign(CorrectStore):
     """An opposite vector is a perfect match."""
 
@@ -70,7 +70,7 @@ class CosineLosesItsSign(CorrectStore):
         return np.abs(super().cosine(vectors, query))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula scores_ordered")
 class QueryIsNotNormalized(CorrectStore):
     """Only stored vectors are divided by their length."""
 
@@ -78,7 +78,7 @@ class QueryIsNotNormalized(CorrectStore):
         return sums(vectors * query) / np.sqrt(sums(vectors * vectors))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula")
 class CosineAddsAnEpsilon(CorrectStore):
     """A guard against dividing by zero shrinks the scores of short vectors."""
 
@@ -88,7 +88,7 @@ class CosineAddsAnEpsilon(CorrectStore):
         )
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_tolerance score_formula")
 class ScoresAreRounded(CorrectStore):
     """Four decimals."""
 
@@ -96,14 +96,14 @@ class ScoresAreRounded(CorrectStore):
         return np.round(super().cosine(vectors, query), 4)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_tolerance")
 class HalfPrecisionIsUndeclared(HalfPrecision):
     """Vectors are float16, with the usual tolerance."""
 
     traits = CorrectStore.traits
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula scores_opaque")
 class LastDimensionIsIgnored(CorrectStore):
     """An off-by-one in the loop over components."""
 
@@ -115,7 +115,7 @@ class LastDimensionIsIgnored(CorrectStore):
         return super().scored([blank(row) for row in rows], query)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula scores_ordered")
 class ScoresAreRelativeToTheBest(CorrectStore):
     """The top hit always scores 1."""
 
@@ -125,7 +125,7 @@ class ScoresAreRelativeToTheBest(CorrectStore):
         return [Scored(score / best, row) for score, row in found]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula")
 class DotIsNormalized(CorrectStore):
     """The metric is ignored in favour of cosine."""
 
@@ -133,7 +133,7 @@ class DotIsNormalized(CorrectStore):
         return self.cosine(vectors, query)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula")
 class DotIsClamped(CorrectStore):
     """The clamp for cosine is applied to every metric."""
 
@@ -141,7 +141,7 @@ class DotIsClamped(CorrectStore):
         return np.clip(super().dot(vectors, query), -1, 1)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula distance_as_score")
 class DotIsNegated(DotOnly):
     """pgvector's `<#>` is minus the inner product."""
 
@@ -149,7 +149,7 @@ class DotIsNegated(DotOnly):
         return [Scored(-score, row) for score, row in super().answer(request)]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="score_formula scores_ordered")
 class L2IsSquared(CorrectStore):
     """The engine leaves out the square root."""
 
@@ -157,7 +157,7 @@ class L2IsSquared(CorrectStore):
         return -(super().l2(vectors, query) ** 2)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="inverse_distance score_formula scores_ordered")
 class L2IsInverted(L2Only):
     """1 / (1 + distance)."""
 
@@ -165,7 +165,7 @@ class L2IsInverted(L2Only):
         return 1 / (1 - super().l2(vectors, query))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="half_life")
 class HalfLifeIsIgnored(CorrectStore):
     """The keyword is accepted and does nothing."""
 
@@ -173,7 +173,7 @@ class HalfLifeIsIgnored(CorrectStore):
         return found
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="half_life")
 class DecayUsesBaseE(CorrectStore):
     """exp(-age / half_life)."""
 
@@ -181,7 +181,7 @@ class DecayUsesBaseE(CorrectStore):
         return super().decay(score, half_lives / math.log(2))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="half_life")
 class DecayMovesInSteps(CorrectStore):
     """Age is divided with `//`."""
 
@@ -189,7 +189,7 @@ class DecayMovesInSteps(CorrectStore):
         return super().decay(score, math.floor(half_lives))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="half_life")
 class DecayLiftsNegativeScores(CorrectStore):
     """An old opposite rises towards zero."""
 
@@ -197,7 +197,7 @@ class DecayLiftsNegativeScores(CorrectStore):
         return score * math.pow(0.5, half_lives)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="half_life")
 class FutureMemoriesAreBoosted(CorrectStore):
     """Age may be negative."""
 
@@ -205,7 +205,7 @@ class FutureMemoriesAreBoosted(CorrectStore):
         return max((now - row.micros) / 1e6, -86_400)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="half_life")
 class AgeDropsWholeDays(CorrectStore):
     """`timedelta.seconds`, for `total_seconds()`."""
 
@@ -213,7 +213,7 @@ class AgeDropsWholeDays(CorrectStore):
         return super().age(row, now) % 86_400
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="half_life")
 class DecayReadsTheWallClock(CorrectStore):
     """The injected clock is ignored."""
 
@@ -221,7 +221,7 @@ class DecayReadsTheWallClock(CorrectStore):
         return super().age(row, to_micros(datetime.now(UTC)))
 
 
-@mutant(harm="wrong", caps=(10, 100, 1000))
+@mutant(harm="wrong", cause="decay_after_cut cap", caps=(10, 100, 1000))
 class DecayReranksTheNearest(Capped):
     """A fresh memory outside the nearest few never gets its chance."""
 
@@ -229,7 +229,7 @@ class DecayReranksTheNearest(Capped):
         return super().decayed(self.cut(found, 0, self.cap), half_life)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class NoneMeansMinusOne(CorrectStore):
     """The lowest cosine is the default, under every metric."""
 
@@ -237,7 +237,7 @@ class NoneMeansMinusOne(CorrectStore):
         return super().passes(score, -1 if min_score is None else min_score)
 
 
-@mutant(harm="wrong", caps=(10, 20, 40, 100, 250, 256, 1000))
+@mutant(harm="wrong", cause="cap", caps=(10, 20, 40, 100, 250, 256, 1000))
 class TopKIsClamped(Capped):
     """A larger k is cut short in silence."""
 
@@ -245,7 +245,9 @@ class TopKIsClamped(Capped):
         return super().cut(found, offset, min(top_k, self.cap))
 
 
-@mutant(harm="wrong", caps=(10, 20, 40, 100, 250, 1000, 10_000), full_from=10_000)
+@mutant(
+    harm="wrong", cause="cap offset", caps=(10, 20, 40, 100, 250, 1000, 10_000), full_from=10_000
+)
 class SearchEndsAtAWindow(Capped):
     """An offset past the engine's result window finds nothing."""
 
@@ -263,7 +265,13 @@ class DefaultKIsTen(CorrectStore):
         return super().search(user_id, query, top_k, *rest, **keywords)
 
 
-@mutant(harm="wrong", caps=(10_000,), first="ten_thousand", full_from=0)
+@mutant(
+    harm="wrong",
+    cause="score_tolerance score_formula",
+    caps=(10_000,),
+    first="ten_thousand",
+    full_from=0,
+)
 class LargeTablesAreQuantized(Capped):
     """Once there is an index, its 8-bit scores are returned without rescoring."""
 
@@ -272,3 +280,15 @@ class LargeTablesAreQuantized(Capped):
         if len(self.rows(request.user_id)) < self.cap:
             return found
         return [Scored(round(score * 127) / 127, row) for score, row in found]
+
+
+@mutant(harm="wrong", cause="decay_after_cut")
+class DecayReranksTheHits(CorrectStore):
+    """The formula is right, and is applied to what the cut has left."""
+
+    def answer(self, request: Request) -> list[Scored]:
+        if request.half_life is None:
+            return super().answer(request)
+        plain = request._replace(half_life=None, offset=0, top_k=request.offset + request.top_k)
+        decayed = self.decayed(super().answer(plain), request.half_life)
+        return self.cut(decayed, request.offset, request.top_k)

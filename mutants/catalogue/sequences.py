@@ -12,7 +12,7 @@ from mutants.store.edits import RichStore
 from recallcheck import Hit, Memory
 
 
-@mutant(harm="leak", calls=3, first="awkward")
+@mutant(harm="leak", cause="reserved_key", calls=3, first="awkward")
 class RewriteMovesTheOwner(RichStore):
     """On a rewrite, metadata is merged over the row's own fields."""
 
@@ -24,7 +24,7 @@ class RewriteMovesTheOwner(RichStore):
         return row
 
 
-@mutant(harm="leak", calls=2, first="empty_user")
+@mutant(harm="leak", cause="empty_user", calls=2, first="empty_user")
 class NoUserMeansEveryone(RichStore):
     """`if user_id:` drops the condition."""
 
@@ -32,7 +32,7 @@ class NoUserMeansEveryone(RichStore):
         return super().rows(user_id) if user_id else self.select("1")
 
 
-@mutant(harm="leak", calls=3, first="arguments")
+@mutant(harm="leak", cause="changed_argument", calls=3, first="arguments")
 class OwnerIsWrittenIntoTheFilter(RichStore):
     """The caller's dict keeps the first user who was searched with it."""
 
@@ -45,7 +45,7 @@ class OwnerIsWrittenIntoTheFilter(RichStore):
         return super().search(user_id, query, top_k, where=where)
 
 
-@mutant(harm="loss", calls=3, first="refused")
+@mutant(harm="loss", cause="refusal_has_effects", calls=3, first="refused")
 class FailedRewriteLosesTheOld(RichStore):
     """It deletes, commits, and only then encodes the metadata."""
 
@@ -58,7 +58,7 @@ class FailedRewriteLosesTheOld(RichStore):
         super().insert_batch(batch)
 
 
-@mutant(harm="loss", calls=3, first="refused")
+@mutant(harm="loss", cause="refusal_has_effects", calls=3, first="refused")
 class RefusalLingers(RichStore):
     """The good rows of a refused batch stay in the buffer, and go out with the next."""
 
@@ -72,7 +72,7 @@ class RefusalLingers(RichStore):
         self.buffer = []
 
 
-@mutant(harm="loss", calls=5)
+@mutant(harm="loss", cause="remnant not_durable", calls=5)
 class TombstonesAreReplayedLast(RichStore):
     """A memory that was forgotten and written again is gone after a reopen."""
 
@@ -87,7 +87,7 @@ class TombstonesAreReplayedLast(RichStore):
         super().delete_rows(user, ids)
 
 
-@mutant(harm="leak", calls=4)
+@mutant(harm="leak", cause="remnant", calls=4)
 class ReusedSlotKeepsItsMetadata(RichStore):
     """Empty metadata is not written, so a new row has that of the slot's last tenant."""
 
@@ -105,7 +105,7 @@ class ReusedSlotKeepsItsMetadata(RichStore):
         return super().row(memory)
 
 
-@mutant(harm="wrong", calls=4, first="alone")
+@mutant(harm="wrong", cause="rewrite_keeps_old", calls=4, first="alone")
 class RepeatedBatchIsTakenForARetry(RichStore):
     """A batch equal to one of the last few is skipped, whatever came between."""
 
@@ -118,7 +118,7 @@ class RepeatedBatchIsTakenForARetry(RichStore):
         self.recent = [*self.recent[-3:], list(rows)]
 
 
-@mutant(harm="loss", calls=4)
+@mutant(harm="loss", cause="remnant", calls=4)
 class HashOutlivesForgetUser(RichStore):
     """The index of unchanged rows is not cleared with the user, so the same row is skipped."""
 
@@ -138,7 +138,7 @@ class HashOutlivesForgetUser(RichStore):
         super().delete_rows(user, ids)
 
 
-@mutant(harm="wrong", calls=5, first="alone")
+@mutant(harm="wrong", cause="stale_cache delete_misses_index stale_reader", calls=5, first="alone")
 class IndexIsRebuiltWhenTheCountChanges(RichStore):
     """A forget and a new memory between two searches leave the count, and so the index."""
 
@@ -153,7 +153,7 @@ class IndexIsRebuiltWhenTheCountChanges(RichStore):
         return [fresh.get(r.id, r) for r in kept if r.id not in fresh or fresh[r.id] in asked]
 
 
-@mutant(harm="wrong", calls=4)
+@mutant(harm="wrong", cause="remnant old_vector", calls=4)
 class VectorOfAForgottenIdIsReused(RichStore):
     """A delete only marks the node, and writing the id again unmarks it."""
 
@@ -168,7 +168,7 @@ class VectorOfAForgottenIdIsReused(RichStore):
         super().write_rows([r._replace(vector=self.marked.pop(r[:2], r.vector)) for r in rows])
 
 
-@mutant(harm="wrong", calls=5)
+@mutant(harm="wrong", cause="old_version not_restored", calls=5)
 class ForgetUncoversTheSealedVersion(RichStore):
     """A delete that finds its row in the new segment does not look in those of earlier runs."""
 
@@ -182,7 +182,7 @@ class ForgetUncoversTheSealedVersion(RichStore):
         self.write_rows([old for row, old in older if old != row])
 
 
-@mutant(harm="wrong", calls=5, first="alone")
+@mutant(harm="wrong", cause="stale_cache update_wipes remnant", calls=5, first="alone")
 class UpdateStartsFromACachedRow(RichStore):
     """The row that `update` keeps is not dropped by a rewrite."""
 
@@ -194,7 +194,7 @@ class UpdateStartsFromACachedRow(RichStore):
         return new
 
 
-@mutant(harm="wrong", calls=3)
+@mutant(harm="wrong", cause="rewrite_keeps_old remnant", calls=3)
 class FilterIndexKeepsRemovedKeys(RichStore):
     """A rewrite adds to the index of metadata, and takes nothing out of it."""
 
@@ -211,7 +211,7 @@ class FilterIndexKeepsRemovedKeys(RichStore):
         return [row for row, own in zip(rows, tags, strict=True) if self.matches(own, where)]
 
 
-@mutant(harm="loss", calls=5, first="fact")
+@mutant(harm="loss", cause="remnant deadline_kept", calls=5, first="fact")
 class TimerOutlivesItsFact(RichStore):
     """`delete` leaves the timer, which then removes the key's next value."""
 
@@ -230,7 +230,7 @@ class TimerOutlivesItsFact(RichStore):
         return super().live_fact(user_id, key)
 
 
-@mutant(harm="loss", calls=4, first="fact")
+@mutant(harm="loss", cause="deadline_kept rewrite_keeps_old", calls=4, first="fact")
 class UnchangedValueKeepsItsDeadline(RichStore):
     """When the value is the same, only the version is written."""
 
@@ -240,7 +240,7 @@ class UnchangedValueKeepsItsDeadline(RichStore):
         super().write_fact(user_id, fact)
 
 
-@mutant(harm="wrong", calls=4, first="fact")
+@mutant(harm="wrong", cause="stale_cache delete_misses_index stale_reader", calls=4, first="fact")
 class LoadCacheSurvivesForgetUser(RichStore):
     """Every write of a key drops it from the cache, and `forget_user` names no key."""
 
@@ -257,7 +257,7 @@ class LoadCacheSurvivesForgetUser(RichStore):
         super().delete(user_id, key)
 
 
-@mutant(harm="loss", calls=43, first="life")
+@mutant(harm="loss", cause="remnant", calls=43, first="life")
 class CompactionDropsWhatWasWrittenAgain(RichStore):
     """The deletion bitmap is never cleared by a write, and compaction at 40 ids trusts it."""
 
@@ -275,7 +275,7 @@ class CompactionDropsWhatWasWrittenAgain(RichStore):
                 super().delete_rows(owner, [one])
 
 
-@mutant(harm="leak", calls=130, first="life")
+@mutant(harm="leak", cause="shared_cache cap", calls=130, first="life")
 class EvictedUsersShareASlot(RichStore):
     """An index is kept for 128 users, and the one who is evicted leaves rows to the next."""
 
@@ -291,7 +291,7 @@ class EvictedUsersShareASlot(RichStore):
         return rows + left[len(rows) :]
 
 
-@mutant(harm="wrong", calls=18, first="life")
+@mutant(harm="wrong", cause="rewrite_keeps_old", calls=18, first="life")
 class VersionChainIsCutAtTheWrongEnd(RichStore):
     """A row keeps 16 versions, and drops the newest when there are more."""
 

@@ -40,7 +40,7 @@ def unpacked(fields: list[Any]) -> Row:
     return Row(user, memory_id, micros, body, bytes.fromhex(vector))
 
 
-@mutant(harm="wrong", calls=4)
+@mutant(harm="wrong", cause="old_version", calls=4)
 class DeleteUncoversTheOldVersion(Noting):
     """A tombstone hides only the newest version of a memory that was rewritten."""
 
@@ -58,7 +58,7 @@ class DeleteUncoversTheOldVersion(Noting):
             super().write_rows([unpacked(one) for one in under if one])
 
 
-@mutant(harm="wrong", calls=5)
+@mutant(harm="wrong", cause="remnant delete_incomplete", calls=5)
 class SecondDeleteIsTakenForARetry(Noting):
     """An id that is already in the log of deletes is not deleted again."""
 
@@ -72,7 +72,7 @@ class SecondDeleteIsTakenForARetry(Noting):
             super().delete_rows(user, new)
 
 
-@mutant(harm="loss", calls=4)
+@mutant(harm="loss", cause="remnant", calls=4)
 class DigestOutlivesItsMemory(Noting):
     """A write is skipped if its digest is known, and forget leaves the digest."""
 
@@ -89,7 +89,7 @@ class DigestOutlivesItsMemory(Noting):
         super().erase_memories(user)
 
 
-@mutant(harm="wrong", calls=4)
+@mutant(harm="wrong", cause="remnant", calls=4)
 class MetadataTableKeepsDeletedRows(Noting):
     """Metadata is in a table of its own, which forget skips and an empty write leaves alone."""
 
@@ -104,7 +104,7 @@ class MetadataTableKeepsDeletedRows(Noting):
         return body | {"metadata": body["metadata"] or orphan or {}}
 
 
-@mutant(harm="loss", calls=5)
+@mutant(harm="loss", cause="not_durable remnant", calls=5)
 class ForgottenUserIsPurgedAgainOnOpen(Noting):
     """forget_user is replayed from the log on open, over what the user wrote since."""
 
@@ -119,7 +119,7 @@ class ForgottenUserIsPurgedAgainOnOpen(Noting):
         super().erase_memories(user)
 
 
-@mutant(harm="wrong", calls=5)
+@mutant(harm="wrong", cause="delete_incomplete not_restored", calls=5)
 class DeleteOfALoadedRowMissesItsRewrite(CorrectStore):
     """A row that was there on open is deleted by the slot that it had then."""
 
@@ -133,7 +133,7 @@ class DeleteOfALoadedRowMissesItsRewrite(CorrectStore):
         super().delete_rows(user, [one for one in ids if one not in moved])
 
 
-@mutant(harm="wrong", calls=5, first="alone")
+@mutant(harm="wrong", cause="stale_cache delete_misses_index", calls=5, first="alone")
 class CacheMissesAForgetAndAWrite(CorrectStore):
     """A search's rows are kept until the count changes or this handle rewrites one."""
 
@@ -157,7 +157,7 @@ class CacheMissesAForgetAndAWrite(CorrectStore):
         super().write_rows(rows)
 
 
-@mutant(harm="wrong", calls=4)
+@mutant(harm="wrong", cause="remnant old_vector", calls=4)
 class VectorIsKeptForAForgottenId(Noting):
     """The index still has the id, so writing it again after a forget adds no vector."""
 
@@ -188,7 +188,7 @@ class NextSlotIsTheRowCount(Noting):
                 super().write_rows([row])
 
 
-@mutant(harm="loss", calls=3, raises=InvalidInput, first="refused")
+@mutant(harm="loss", cause="refusal_has_effects", calls=3, raises=InvalidInput, first="refused")
 class RefusalRollsBackTheLastWrite(CorrectStore):
     """A write is committed by the next call, and a refused one rolls back instead."""
 
@@ -210,7 +210,7 @@ class RefusalRollsBackTheLastWrite(CorrectStore):
         self.uncommitted = rows
 
 
-@mutant(harm="loss", calls=4)
+@mutant(harm="loss", cause="remnant", calls=4)
 class AbsentDeleteWaitsForItsRow(CorrectStore):
     """A forget that finds nothing stays queued, and takes the next write of that id."""
 
@@ -226,7 +226,7 @@ class AbsentDeleteWaitsForItsRow(CorrectStore):
         self.queued -= {(row.user, row.id) for row in rows}
 
 
-@mutant(harm="leak", calls=4)
+@mutant(harm="leak", cause="global_ids not_durable", calls=4)
 class TombstonesAreReplayedByIdAlone(Noting):
     """On open, a forgotten id is removed again, from whichever other user has written it since."""
 
@@ -244,7 +244,7 @@ class TombstonesAreReplayedByIdAlone(Noting):
             super().delete_rows(user, ids)
 
 
-@mutant(harm="loss", calls=5, first="fact")
+@mutant(harm="loss", cause="remnant deadline_kept", calls=5, first="fact")
 class DeadlineOutlivesADelete(Noting):
     """The expiry queue keeps a deleted key, and removes whatever has that name at the time."""
 
@@ -260,7 +260,7 @@ class DeadlineOutlivesADelete(Noting):
         super().write_fact(user_id, fact)
 
 
-@mutant(harm="wrong", calls=4, first="fact")
+@mutant(harm="wrong", cause="old_version ttl rewrite_keeps_old", calls=4, first="fact")
 class ExpiryUncoversTheOldValue(Noting):
     """A value with a ttl is laid over a lasting one, which shows again when it expires."""
 
@@ -277,7 +277,7 @@ class ExpiryUncoversTheOldValue(Noting):
         return super().live_fact(user_id, key)
 
 
-@mutant(harm="loss", calls=4, first="fact")
+@mutant(harm="loss", cause="stale_reader", calls=4, first="fact")
 class MissIsRememberedAcrossHandles(CorrectStore):
     """A handle that deleted a key answers "absent" until it writes that key itself."""
 
@@ -296,7 +296,7 @@ class MissIsRememberedAcrossHandles(CorrectStore):
         return None if (user_id, key) in self.absent else super().live_fact(user_id, key)
 
 
-@mutant(harm="wrong", calls=5, first="fact")
+@mutant(harm="wrong", cause="handles_overwrite", calls=5, first="fact")
 class CloseWritesBackWhatItRead(CorrectStore):
     """On close it saves the facts that it has read, over another handle's later delete."""
 
@@ -325,7 +325,7 @@ class CloseWritesBackWhatItRead(CorrectStore):
         super().close()
 
 
-@mutant(harm="loss", calls=140, first="life")
+@mutant(harm="loss", cause="cap", calls=140, first="life")
 class EvictionDropsUnsavedRewrites(CorrectStore):
     """It keeps 64 users. One who is evicted loses the rewrites since they were loaded."""
 
@@ -361,7 +361,7 @@ class CompactionDropsTombstonesTooSoon(Noting):
                 self.set_note(None, "oldest")
 
 
-@mutant(harm="loss", calls=258, first="life")
+@mutant(harm="loss", cause="not_durable", calls=258, first="life")
 class LogRollsOverAndLosesAWrite(CorrectStore):
     """The write that fills a segment of 256 small calls is in neither segment on the next open."""
 
@@ -382,7 +382,7 @@ class LogRollsOverAndLosesAWrite(CorrectStore):
         super().close()
 
 
-@mutant(harm="wrong", calls=12, first="habit")
+@mutant(harm="wrong", cause="stale_cache delete_misses_index stale_reader", calls=12, first="habit")
 class HotUsersArePinned(CorrectStore):
     """A user who was searched ten times with no write between is served from a frozen copy."""
 

@@ -21,7 +21,7 @@ class ApproximateThresholdIsStrict(ThresholdIsStrict, Approximate):
     """The same, behind `min_recall`."""
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class ZeroMeansNone(CorrectStore):
     """`if min_score:`."""
 
@@ -29,7 +29,7 @@ class ZeroMeansNone(CorrectStore):
         return super().passes(score, min_score or None)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class NegativeMeansNone(CorrectStore):
     """A threshold below zero is taken to be switched off."""
 
@@ -47,7 +47,7 @@ class NoneMeansZero(CorrectStore):
         return super().passes(score, min_score or 0.0)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class ThresholdIsIgnored(CorrectStore):
     """Noise comes back as memory."""
 
@@ -55,7 +55,7 @@ class ThresholdIsIgnored(CorrectStore):
         return True
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class AlwaysReturnsSomething(CorrectStore):
     """When nothing passes, it falls back on the nearest."""
 
@@ -63,7 +63,7 @@ class AlwaysReturnsSomething(CorrectStore):
         return super().answer(request) or super().answer(request._replace(min_score=None, top_k=1))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class ThresholdHasSlack(CorrectStore):
     """A margin for rounding lets in what is clearly below."""
 
@@ -71,7 +71,7 @@ class ThresholdHasSlack(CorrectStore):
         return super().passes(score + 1e-3, min_score)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class ThresholdIsADistance(CorrectStore):
     """`1 - score <= min_score`."""
 
@@ -79,7 +79,7 @@ class ThresholdIsADistance(CorrectStore):
         return min_score is None or 1 - score <= min_score
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class ThresholdIsClampedToOne(CorrectStore):
     """Inner products can be larger."""
 
@@ -87,7 +87,7 @@ class ThresholdIsClampedToOne(CorrectStore):
         return super().passes(score, None if min_score is None else min(min_score, 1))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score")
 class L2ThresholdIsSquared(CorrectStore):
     """The bound is compared with the engine's squared distance."""
 
@@ -103,7 +103,7 @@ class ThresholdIsSinglePrecision(CorrectStore):
         return super().passes(score, None if min_score is None else float(np.float32(min_score)))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="min_score keyword_pair")
 class ThresholdFollowsDecay(CorrectStore):
     """An old, close match is dropped."""
 
@@ -111,7 +111,7 @@ class ThresholdFollowsDecay(CorrectStore):
         return [hit for hit in super().answer(request) if self.passes(hit.score, request.min_score)]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="keyword_pair")
 class OffsetDropsTheThreshold(CorrectStore):
     """Later pages forget `min_score`."""
 

@@ -15,7 +15,7 @@ def by_score(found: list[Scored]) -> list[Scored]:
     return sorted(found, key=lambda hit: (-hit.score, hit.row.serial))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="unsteady_ties")
 class FetchesKThenSorts(CorrectStore):
     """The order looks right, but the engine has already chosen who makes the cut."""
 
@@ -23,7 +23,7 @@ class FetchesKThenSorts(CorrectStore):
         return super().cut(by_score(found)[: offset + top_k], offset, top_k)
 
 
-@mutant(harm="wrong", methods=SEARCH)
+@mutant(harm="wrong", cause="unsteady_ties", methods=SEARCH)
 class FetchesFourTimesKThenSorts(CorrectStore):
     """A margin hides the fault until a tie is wider than it."""
 
@@ -123,7 +123,7 @@ class TiesOrderIdsNaturally(CorrectStore):
         return (-hit.score, re.sub(r"\d+", lambda digits: digits[0].zfill(40), hit.row.id))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="unsteady_ties")
 class TiesChangeWhenAskedAgain(CorrectStore):
     """Every second call goes to a replica that breaks ties its own way."""
 
@@ -151,7 +151,7 @@ class RewrittenRowsLoseTies(CorrectStore):
         return (-hit.score, hit.row[:2] in self.rewritten, hit.row.id)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="sort_order")
 class CloseScoresCountAsTies(CorrectStore):
     """It ranks on three decimals, to make ties stable."""
 
@@ -169,7 +169,7 @@ class TopOneTakesAShortcut(FewKeywords):
         )
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="offset")
 class OffsetIsIgnored(CorrectStore):
     """Every page of a search is the first."""
 
@@ -177,7 +177,7 @@ class OffsetIsIgnored(CorrectStore):
         return super().cut(found, 0, top_k)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="offset")
 class OffsetSlicesTheTopK(CorrectStore):
     """It fetches k, and then skips."""
 
@@ -185,7 +185,7 @@ class OffsetSlicesTheTopK(CorrectStore):
         return super().cut(found, 0, top_k)[offset:]
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="unsteady_ties offset")
 class OffsetHasNoTieBreak(CorrectStore):
     """The engine skips in its own order."""
 
@@ -193,7 +193,7 @@ class OffsetHasNoTieBreak(CorrectStore):
         return super().cut(by_score(found)[offset:], 0, top_k)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="same_text")
 class DuplicateVectorsCollapse(CorrectStore):
     """The index keeps one row for each vector."""
 
@@ -231,7 +231,7 @@ class OtherMetricsHaveNoTieBreak(CorrectStore):
         return super().rank(hit) if self.env.metric == "cosine" else (-hit.score, hit.row.serial)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="unsteady_ties not_durable")
 class ReloadLosesTheTieBreak(CorrectStore):
     """Rows from before the open tie in the order in which they were loaded."""
 

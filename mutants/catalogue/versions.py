@@ -12,7 +12,7 @@ from mutants.store import CorrectStore, Fact
 from recallcheck import ConflictError, Entry, Memory
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="version_numbers")
 class VersionsStartAtZero(CorrectStore):
     """Every version is reported one too low."""
 
@@ -39,7 +39,7 @@ class UnchangedValueKeepsItsVersion(CorrectStore):
         return super().swap(user_id, key, text, expected, ttl)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="remnant")
 class VersionsContinueAfterDelete(CorrectStore):
     """A delete only marks the row."""
 
@@ -51,7 +51,7 @@ class VersionsContinueAfterDelete(CorrectStore):
         return fact if fact and fact.deadline == -1 else super().replaced(user_id, key)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="conditional_write")
 class ExpectedVersionIsIgnored(CorrectStore):
     """The last writer wins."""
 
@@ -59,7 +59,7 @@ class ExpectedVersionIsIgnored(CorrectStore):
         return False
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="conditional_write")
 class ExpectingZeroMeansNone(CorrectStore):
     """`if expected_version:`."""
 
@@ -67,7 +67,7 @@ class ExpectingZeroMeansNone(CorrectStore):
         return super().conflicts(expected or None, version)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="conditional_write")
 class FutureVersionsAreAccepted(CorrectStore):
     """Only an older version conflicts."""
 
@@ -75,7 +75,7 @@ class FutureVersionsAreAccepted(CorrectStore):
         return expected is not None and expected < version
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="conditional_write")
 class AbsentKeysNeverConflict(CorrectStore):
     """An upsert checks the version only on its update branch."""
 
@@ -83,7 +83,7 @@ class AbsentKeysNeverConflict(CorrectStore):
         return version > 0 and super().conflicts(expected, version)
 
 
-@mutant(harm="wrong", full_from=0)
+@mutant(harm="wrong", cause="conditional_write", full_from=0)
 class VersionsAreComparedByIdentity(CorrectStore):
     """`is not`, which works for the integers that Python interns."""
 
@@ -91,7 +91,7 @@ class VersionsAreComparedByIdentity(CorrectStore):
         return expected is not None and expected is not version
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="conditional_write refusal_has_effects")
 class ConflictStillWrites(CorrectStore):
     """It raises after the write."""
 
@@ -105,7 +105,7 @@ class ConflictStillWrites(CorrectStore):
             raise
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="conditional_write")
 class ConflictIsSilent(CorrectStore):
     """It returns the current version, and raises nothing."""
 
@@ -117,7 +117,7 @@ class ConflictIsSilent(CorrectStore):
         return fact.version if (fact := self.live_fact(user_id, key)) else 0
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="version_numbers")
 class SaveResetsTheVersion(CorrectStore):
     """`save` replaces the row."""
 
@@ -137,7 +137,7 @@ class SaveHasItsOwnKeys(CorrectStore):
         return super().load(f"saved {user_id}", key)
 
 
-@mutant(harm="loss", methods=FACTS)
+@mutant(harm="loss", cause="empty_value altered_value", methods=FACTS)
 class FalsyFactsAreAbsent(CorrectStore):
     """`value or None`."""
 
@@ -145,7 +145,7 @@ class FalsyFactsAreAbsent(CorrectStore):
         return super().load(user_id, key) or None
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="empty_value")
 class NullFactsAreAbsent(CorrectStore):
     """`get` cannot tell a stored None from no key."""
 
@@ -154,7 +154,7 @@ class NullFactsAreAbsent(CorrectStore):
         return None if entry is None or entry.value is None else entry
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class TextFactsAreParsed(CorrectStore):
     """The text "7" comes back as 7."""
 
@@ -164,7 +164,7 @@ class TextFactsAreParsed(CorrectStore):
         return super().encode(value)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrite_keeps_old")
 class PutMergesObjects(CorrectStore):
     """Keys that the new value lacks survive."""
 
@@ -188,7 +188,7 @@ class FactsShareOneObject(CorrectStore):
         )
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="inexact_ids")
 class FactKeysFoldCase(CorrectStore):
     """`Name` is `name`."""
 
@@ -212,7 +212,7 @@ class KeysSortByLocale(CorrectStore):
         return sorted(super().keys(user_id), key=str.casefold)
 
 
-@mutant(harm="wrong", caps=(100, 1000), full_from=1000)
+@mutant(harm="wrong", cause="cap", caps=(100, 1000), full_from=1000)
 class KeysStop(Capped):
     """Only the first page is listed."""
 
@@ -220,7 +220,7 @@ class KeysStop(Capped):
         return super().keys(user_id)[: self.cap]
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="inexact_ids delete_too_wide")
 class DeleteTakesLongerKeys(CorrectStore):
     """A delete by prefix."""
 
@@ -228,7 +228,7 @@ class DeleteTakesLongerKeys(CorrectStore):
         self.sql("DELETE FROM facts WHERE user = ? AND instr(key, ?) = 1", user_id, key)
 
 
-@mutant(harm="crash", raises=KeyError)
+@mutant(harm="crash", cause="absent_raises", raises=KeyError)
 class DeletingTheAbsentRaises(CorrectStore):
     """`del facts[key]`."""
 
@@ -238,7 +238,7 @@ class DeletingTheAbsentRaises(CorrectStore):
         super().delete(user_id, key)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="delete_incomplete")
 class ForgetUserKeepsFacts(CorrectStore):
     """Only memories are erased."""
 
@@ -246,7 +246,7 @@ class ForgetUserKeepsFacts(CorrectStore):
         pass
 
 
-@mutant(harm="wrong", caps=(100, 1000), full_from=0)
+@mutant(harm="wrong", cause="cap delete_incomplete", caps=(100, 1000), full_from=0)
 class ForgetUserKeepsLaterFacts(Capped):
     """It lists one page of keys, and deletes those."""
 
@@ -255,7 +255,7 @@ class ForgetUserKeepsLaterFacts(Capped):
             self.delete(user, fact.key)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="global_ids unscoped_read")
 class FactsAreShared(CorrectStore):
     """A fact's key has no user in it."""
 
@@ -263,7 +263,7 @@ class FactsAreShared(CorrectStore):
         return ""
 
 
-@mutant(harm="leak", methods=FACTS)
+@mutant(harm="leak", cause="user_case", methods=FACTS)
 class FactsFoldUserCase(CorrectStore):
     """`A` loads what `a` saved."""
 
@@ -271,7 +271,7 @@ class FactsFoldUserCase(CorrectStore):
         return user_id.lower()
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_delete")
 class ForgetsEveryonesFacts(CorrectStore):
     """`forget_user` empties the table of facts."""
 
@@ -279,7 +279,7 @@ class ForgetsEveryonesFacts(CorrectStore):
         self.sql("DELETE FROM facts")
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="unscoped_delete global_ids")
 class DeletesTheKeyForEveryone(CorrectStore):
     """`delete` has no condition on the user."""
 
@@ -287,7 +287,7 @@ class DeletesTheKeyForEveryone(CorrectStore):
         self.sql("DELETE FROM facts WHERE key = ?", key)
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="user_prefix")
 class ListsKeysByUserPrefix(CorrectStore):
     """A scan of `user*`."""
 
@@ -296,7 +296,7 @@ class ListsKeysByUserPrefix(CorrectStore):
         return list(map(Fact._make, self.sql(query, user_id)))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="stale_reader")
 class FactsAreCachedInEachHandle(CorrectStore):
     """Only this handle's own writes clear the cache."""
 

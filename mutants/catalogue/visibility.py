@@ -35,7 +35,7 @@ class CachesSearches(CorrectStore):
         self.cache.clear()
 
 
-@mutant(harm="loss", methods=SEARCH)
+@mutant(harm="loss", cause="stale_cache stale_reader", methods=SEARCH)
 class SearchCacheMissesWrites(CachesSearches):
     """An insert does not clear the cache."""
 
@@ -44,7 +44,7 @@ class SearchCacheMissesWrites(CachesSearches):
             super().changed(by)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="stale_cache delete_misses_index stale_reader")
 class SearchCacheMissesForget(CachesSearches):
     """`forget` does not clear the cache."""
 
@@ -53,7 +53,7 @@ class SearchCacheMissesForget(CachesSearches):
             super().changed(by)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="stale_cache delete_misses_index stale_reader")
 class SearchCacheMissesForgetUser(CachesSearches):
     """`forget_user` does not clear the cache."""
 
@@ -62,12 +62,27 @@ class SearchCacheMissesForgetUser(CachesSearches):
             super().changed(by)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="stale_reader")
 class SearchCacheMissesOtherHandles(CachesSearches):
     """Only this handle's own writes clear the cache."""
 
 
-@mutant(harm="loss", methods=PAGES)
+@mutant(harm="wrong", cause="stale_reader")
+class ReadsItsOwnSnapshot(CorrectStore):
+    """Every read is of the table as the handle first saw it, until the handle itself writes."""
+
+    def opened(self) -> None:
+        self.snapshot: list[Row] = []
+        self.taken_at: int | None = None
+
+    def rows(self, user_id: str) -> list[Row]:
+        with self.lock:
+            if self.taken_at != self.db.total_changes:
+                self.snapshot, self.taken_at = self.select("true"), self.db.total_changes
+            return [row for row in self.snapshot if row.user == user_id]
+
+
+@mutant(harm="loss", cause="stale_cache stale_reader", methods=PAGES)
 class PagesAreCached(CorrectStore):
     """A page that was read once never changes."""
 
@@ -78,7 +93,7 @@ class PagesAreCached(CorrectStore):
         return self.cache.setdefault((user_id, order), super().timeline(user_id, order))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="stale_cache stale_reader")
 class FirstCursorPageIsCached(CorrectStore):
     """Only the cursor path is stale."""
 
@@ -92,7 +107,7 @@ class FirstCursorPageIsCached(CorrectStore):
         return fresh if cursor else self.cache.setdefault((user_id, page_size, sort_order), fresh)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="stale_cache stale_reader")
 class CacheIsCheckedByRowCount(CorrectStore):
     """A rewrite leaves the count as it was."""
 
@@ -106,7 +121,7 @@ class CacheIsCheckedByRowCount(CorrectStore):
         return self.cache.get(user_id, [])
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="stale_cache stale_reader")
 class EmptinessIsCached(CorrectStore):
     """A user once found to have nothing is never looked up again."""
 
@@ -119,7 +134,7 @@ class EmptinessIsCached(CorrectStore):
         return [] if user_id in self.empty else self.rows(user_id)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="stale_cache stale_reader settle")
 class SearchLagsOneRead(CorrectStore):
     """The index is refreshed after a search, not before it."""
 
@@ -131,7 +146,7 @@ class SearchLagsOneRead(CorrectStore):
         return self.indexed[user_id] if stale is None else stale
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="missing_commit durable")
 class WritesWaitForTheWritersNextRead(CorrectStore):
     """A buffer is flushed by this handle's reads, which other handles cannot cause."""
 
@@ -157,7 +172,7 @@ class WritesWaitForTheWritersNextRead(CorrectStore):
         super().close()
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="not_durable altered_value")
 class TimesAreSavedInSeconds(CorrectStore):
     """The file's format is coarser than the one in memory."""
 
@@ -165,7 +180,7 @@ class TimesAreSavedInSeconds(CorrectStore):
         self.sql("UPDATE memories SET micros = micros / 1000000 * 1000000")
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="not_durable altered_value")
 class MetadataIsNotSaved(CorrectStore):
     """It lives only in memory."""
 
@@ -173,7 +188,7 @@ class MetadataIsNotSaved(CorrectStore):
         self.sql("UPDATE memories SET body = json_set(body, '$.metadata', json('{}'))")
 
 
-@mutant(harm="loss", caps=(100, 1000), full_from=1000)
+@mutant(harm="loss", cause="cap not_durable", caps=(100, 1000), full_from=1000)
 class LoadsOnlyTheFirstRows(Capped):
     """Start-up reads one page."""
 
@@ -184,7 +199,7 @@ class LoadsOnlyTheFirstRows(Capped):
         )
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="not_durable not_restored")
 class AssignedIdsRestartOnOpen(CorrectStore):
     """A counter in memory: new memories overwrite old ones."""
 

@@ -29,7 +29,7 @@ class Rewrites(CorrectStore):
         raise NotImplementedError
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrite_keeps_old")
 class RewriteMergesMetadata(Rewrites):
     """Keys that the new metadata lacks survive."""
 
@@ -39,12 +39,12 @@ class RewriteMergesMetadata(Rewrites):
         return new._replace(body=json.dumps(body))
 
 
-@mutant(harm="wrong", methods=SEARCH)
+@mutant(harm="wrong", cause="rewrite_keeps_old", methods=SEARCH)
 class FlatRewriteMergesMetadata(RewriteMergesMetadata, FlatMetadata):
     """The same, where metadata is flat."""
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrite_keeps_old")
 class RewriteSkipsEmptyFields(Rewrites):
     """None and {} mean "leave as it is"."""
 
@@ -53,14 +53,14 @@ class RewriteSkipsEmptyFields(Rewrites):
         return new._replace(body=json.dumps(json.loads(old.body) | given))
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrites_append rewrite_keeps_old")
 class RewriteAppends(Log):
     """An insert, for an upsert."""
 
     traits = CorrectStore.traits
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrites_ignore rewrite_keeps_old")
 class RewriteIsIgnored(Rewrites):
     """ON CONFLICT DO NOTHING."""
 
@@ -68,7 +68,7 @@ class RewriteIsIgnored(Rewrites):
         return old
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="old_vector rewrite_keeps_old")
 class RewriteKeepsTheVector(Rewrites):
     """The new text is found by the old text's meaning."""
 
@@ -76,7 +76,7 @@ class RewriteKeepsTheVector(Rewrites):
         return new._replace(vector=old.vector)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrite_keeps_old")
 class RewriteKeepsTheTime(Rewrites):
     """`created_at` is left out of the update."""
 
@@ -84,7 +84,7 @@ class RewriteKeepsTheTime(Rewrites):
         return new._replace(micros=old.micros)
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrite_keeps_old")
 class RewriteOfTheSameTextIsSkipped(Rewrites):
     """To save an embedding, it also skips the new metadata."""
 
@@ -92,7 +92,7 @@ class RewriteOfTheSameTextIsSkipped(Rewrites):
         return old if self.memory(old).content == self.memory(new).content else new
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="rewrite_keeps_old")
 class FirstInTheBatchWins(CorrectStore):
     """Duplicates are dropped from the wrong end."""
 
@@ -100,7 +100,7 @@ class FirstInTheBatchWins(CorrectStore):
         super().write_rows(rows[::-1])
 
 
-@mutant(harm="leak")
+@mutant(harm="leak", cause="batch_owner")
 class BatchGoesToItsFirstUser(CorrectStore):
     """It assumes one user for each batch."""
 
@@ -108,7 +108,7 @@ class BatchGoesToItsFirstUser(CorrectStore):
         super().write_rows([row._replace(user=rows[0].user) for row in rows])
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="same_text")
 class SameTextIsStoredOnce(CorrectStore):
     """A memory is dropped if the user has another with its text."""
 
@@ -116,7 +116,9 @@ class SameTextIsStoredOnce(CorrectStore):
         return list({self.memory(row).content: row for row in super().rows(user_id)}.values())
 
 
-@mutant(harm="loss", caps=(10, 20, 40, 100, 250, 256, 1000, 5000, 10_000), full_from=10_000)
+@mutant(
+    harm="loss", cause="cap", caps=(10, 20, 40, 100, 250, 256, 1000, 5000, 10_000), full_from=10_000
+)
 class BatchIsTruncated(Capped):
     """Only the first chunk is sent."""
 
@@ -124,7 +126,7 @@ class BatchIsTruncated(Capped):
         super().write_rows(rows[: self.cap])
 
 
-@mutant(harm="loss", caps=(1000,))
+@mutant(harm="loss", cause="cap", caps=(1000,))
 class ChunksLoseTheirLastRow(Capped):
     """An off-by-one at each full chunk's end."""
 
@@ -144,6 +146,7 @@ class BatchIsReadTwice(CorrectStore):
 
 @mutant(
     harm="wrong",
+    cause="cap delete_incomplete",
     caps=(10, 20, 40, 100, 250, 256, 1000, 5000, 10_000),
     first="forget_user_is_complete",
     full_from=5000,
@@ -156,13 +159,22 @@ class ForgetUserStops(Capped):
 
 
 @mutant(
-    harm="wrong", caps=(100,), methods=(*SEARCH, "forget_user"), first="forget_user_is_complete"
+    harm="wrong",
+    cause="cap delete_incomplete",
+    caps=(100,),
+    methods=(*SEARCH, "forget_user"),
+    first="forget_user_is_complete",
 )
 class SearchOnlyForgetUserStops(ForgetUserStops):
     """The same, where only a search can show it."""
 
 
-@mutant(harm="wrong", caps=(10, 20, 40, 100, 250, 1000), first="large_forget")
+@mutant(
+    harm="wrong",
+    cause="cap delete_incomplete",
+    caps=(10, 20, 40, 100, 250, 1000),
+    first="large_forget",
+)
 class ForgetStops(Capped):
     """Only the first chunk of ids is sent."""
 
@@ -170,7 +182,7 @@ class ForgetStops(Capped):
         super().delete_rows(user, ids[: self.cap])
 
 
-@mutant(harm="loss", first="just_those_named")
+@mutant(harm="loss", cause="delete_too_wide", first="just_those_named")
 class ForgetTakesARange(CorrectStore):
     """`BETWEEN` the least and the greatest id, or from the only one on."""
 
@@ -179,7 +191,7 @@ class ForgetTakesARange(CorrectStore):
         super().delete_rows(user, [one for one in later if len(ids) == 1 or one <= max(ids)])
 
 
-@mutant(harm="wrong", first="just_those_named")
+@mutant(harm="wrong", cause="delete_incomplete", first="just_those_named")
 class ForgetTakesOneId(CorrectStore):
     """`id = ?`, with the first of the list."""
 
@@ -187,7 +199,7 @@ class ForgetTakesOneId(CorrectStore):
         super().delete_rows(user, ids[:1])
 
 
-@mutant(harm="loss", first="name_no_id")
+@mutant(harm="loss", cause="empty_means_all delete_too_wide", first="name_no_id")
 class ForgettingNothingForgetsAll(CorrectStore):
     """An empty list of ids leaves only the condition on the user."""
 
@@ -195,7 +207,7 @@ class ForgettingNothingForgetsAll(CorrectStore):
         super().delete_rows(user, ids or [row.id for row in self.rows(user)])
 
 
-@mutant(harm="wrong", first="an_absent_id")
+@mutant(harm="wrong", cause="delete_incomplete", first="an_absent_id")
 class ForgetStopsAtAnAbsentId(CorrectStore):
     """The rest of the list is skipped."""
 
@@ -206,7 +218,7 @@ class ForgetStopsAtAnAbsentId(CorrectStore):
             super().delete_rows(user, [memory_id])
 
 
-@mutant(harm="crash", raises=KeyError, first="an_absent_id")
+@mutant(harm="crash", cause="absent_raises", raises=KeyError, first="an_absent_id")
 class ForgettingTheAbsentRaises(CorrectStore):
     """`del rows[id]`."""
 
@@ -216,7 +228,7 @@ class ForgettingTheAbsentRaises(CorrectStore):
         super().delete_rows(user, ids)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="unescaped inexact_ids delete_too_wide")
 class ForgetBuildsAFilterString(CorrectStore):
     """The id `a','b` forgets `a` and `b`."""
 
@@ -224,7 +236,7 @@ class ForgetBuildsAFilterString(CorrectStore):
         super().delete_rows(user, [part for memory_id in ids for part in memory_id.split("','")])
 
 
-@mutant(harm="crash", raises=json.JSONDecodeError)
+@mutant(harm="crash", cause="unescaped", raises=json.JSONDecodeError)
 class ForgetEscapesOnlyQuotes(CorrectStore):
     """A final backslash swallows the closing quote."""
 
@@ -245,7 +257,7 @@ class RemembersTheDead(CorrectStore):
         super().delete_rows(user, ids)
 
 
-@mutant(harm="wrong", first="use_up_the_cut")
+@mutant(harm="wrong", cause="dead_after_cut", first="use_up_the_cut")
 class DeadRowsUseUpTheCut(RemembersTheDead):
     """They are dropped from the answer, but only after the cut."""
 
@@ -256,7 +268,7 @@ class DeadRowsUseUpTheCut(RemembersTheDead):
         return [hit for hit in super().answer(request) if hit.row not in self.dead]
 
 
-@mutant(harm="wrong", methods=(*SEARCH, *FORGETTING))
+@mutant(harm="wrong", cause="delete_misses_index", methods=(*SEARCH, *FORGETTING))
 class ApproximateReturnsDeadRows(RemembersTheDead, Approximate):
     """`min_recall` is no excuse for a forgotten memory."""
 
@@ -264,7 +276,7 @@ class ApproximateReturnsDeadRows(RemembersTheDead, Approximate):
         return self.rows(user_id) + [row for row in self.dead if row.user == user_id]
 
 
-@mutant(harm="loss", first="written_again")
+@mutant(harm="loss", cause="remnant", first="written_again")
 class TombstonesOutliveAnInsert(RemembersTheDead):
     """A forgotten id cannot be used again."""
 

@@ -32,7 +32,7 @@ class AltersValues(CorrectStore):
         raise NotImplementedError
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class NumbersBecomeText(AltersValues):
     """7 comes back as "7"."""
 
@@ -40,7 +40,7 @@ class NumbersBecomeText(AltersValues):
         return str(value) if type(value) in (int, float) else value
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class IntegersBecomeFloats(AltersValues, FlatMetadata):
     """7 comes back as 7.0."""
 
@@ -48,7 +48,7 @@ class IntegersBecomeFloats(AltersValues, FlatMetadata):
         return float(value) if type(value) is int else value
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class LargeIntegersAreRounded(AltersValues):
     """They pass through a double."""
 
@@ -56,7 +56,7 @@ class LargeIntegersAreRounded(AltersValues):
         return int(float(value)) if type(value) is int else value
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class FloatsAreSinglePrecision(AltersValues):
     """0.1 comes back as 0.10000000149."""
 
@@ -64,7 +64,7 @@ class FloatsAreSinglePrecision(AltersValues):
         return float(np.float32(value)) if type(value) is float and abs(value) < 1e38 else value
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class DigitsBecomeNumbers(AltersValues):
     """ "007" comes back as 7."""
 
@@ -72,7 +72,7 @@ class DigitsBecomeNumbers(AltersValues):
         return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class BooleansBecomeIntegers(AltersValues):
     """True comes back as 1."""
 
@@ -80,7 +80,7 @@ class BooleansBecomeIntegers(AltersValues):
         return int(value) if isinstance(value, bool) else value
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value metadata_flat")
 class NestedValuesBecomeText(AltersValues):
     """They are encoded for a flat engine, and never decoded."""
 
@@ -88,7 +88,7 @@ class NestedValuesBecomeText(AltersValues):
         return json.dumps(value) if isinstance(value, dict | list) else value
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class NoneIsDropped(CorrectStore):
     """The engine has no null."""
 
@@ -98,7 +98,7 @@ class NoneIsDropped(CorrectStore):
         }
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="reserved_key altered_value")
 class ReservedKeysAreDropped(CorrectStore):
     """Metadata shares one payload with the store's own fields."""
 
@@ -109,7 +109,7 @@ class ReservedKeysAreDropped(CorrectStore):
         }
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class SessionIsDropped(CorrectStore):
     """It has no column."""
 
@@ -117,7 +117,7 @@ class SessionIsDropped(CorrectStore):
         return super().body(replace(memory, session_id=None))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class NoSessionBecomesEmptyText(CorrectStore):
     """The engine has no null."""
 
@@ -125,7 +125,7 @@ class NoSessionBecomesEmptyText(CorrectStore):
         return super().body(replace(memory, session_id=memory.session_id or ""))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class ContentIsStripped(NoMetadata):
     """White space at either end is lost."""
 
@@ -133,7 +133,7 @@ class ContentIsStripped(NoMetadata):
         return super().body(replace(memory, content=memory.content.strip()))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class ContentIsNormalized(CorrectStore):
     """Decomposed accents come back composed."""
 
@@ -141,7 +141,7 @@ class ContentIsNormalized(CorrectStore):
         return super().body(replace(memory, content=unicodedata.normalize("NFC", memory.content)))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class ContentLosesEmoji(CorrectStore):
     """A three-byte UTF-8 column."""
 
@@ -151,7 +151,7 @@ class ContentLosesEmoji(CorrectStore):
         )
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class ContentLosesCarriageReturns(CorrectStore):
     """It passes through a file in text mode."""
 
@@ -159,7 +159,7 @@ class ContentLosesCarriageReturns(CorrectStore):
         return super().body(replace(memory, content=memory.content.replace("\r\n", "\n")))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class TimesAreRoundedToSeconds(CorrectStore):
     """An integer column of epoch seconds."""
 
@@ -167,7 +167,7 @@ class TimesAreRoundedToSeconds(CorrectStore):
         return super().row(replace(memory, created_at=memory.created_at.replace(microsecond=0)))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class TimeZoneIsDropped(CorrectStore):
     """10:00+09:00 is stored as 10:00Z."""
 
@@ -177,7 +177,7 @@ class TimeZoneIsDropped(CorrectStore):
         )
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class TimesComeBackNaive(CorrectStore):
     """The instant is in UTC, and does not say so."""
 
@@ -186,7 +186,7 @@ class TimesComeBackNaive(CorrectStore):
         return replace(memory, created_at=memory.created_at.replace(tzinfo=None))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value metadata_none")
 class HitsHaveNoMetadata(CorrectStore):
     """Search does not ask the engine for the payload."""
 
@@ -232,7 +232,7 @@ class KeepsTheCallersMetadata(InMemory):
         return replace(super().memory(row), metadata=json.loads(json.dumps(self.given[row[:2]])))
 
 
-@mutant(harm="loss", caps=(1000, 8192, 65_535))
+@mutant(harm="loss", cause="altered_value", caps=(1000, 8192, 65_535))
 class ContentIsTruncated(Capped):
     """A column of fixed width."""
 
@@ -240,7 +240,7 @@ class ContentIsTruncated(Capped):
         return super().body(replace(memory, content=memory.content[: self.cap]))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="altered_value")
 class ContentEndsAtNul(CorrectStore):
     """A C string."""
 
@@ -248,7 +248,7 @@ class ContentEndsAtNul(CorrectStore):
         return super().body(replace(memory, content=memory.content.partition("\0")[0]))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="inexact_ids altered_value")
 class IdsLoseNul(CorrectStore):
     """Postgres cannot hold it, so it is stripped."""
 
@@ -266,7 +266,7 @@ class RefusesLongIds(Capped):
         return memory_id
 
 
-@mutant(harm="leak", caps=(64, 255))
+@mutant(harm="leak", cause="user_length", caps=(64, 255))
 class TruncatesUsers(Capped):
     """Long names that start alike are one user."""
 
@@ -274,7 +274,7 @@ class TruncatesUsers(Capped):
         return user_id[: self.cap]
 
 
-@mutant(harm="loss", caps=(64, 255))
+@mutant(harm="loss", cause="inexact_ids", caps=(64, 255))
 class TruncatesIds(Capped):
     """Long ids that start alike are one memory."""
 

@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from recallcheck import DeterministicEmbedder, ManualClock, Memory, open_store
-from recallcheck.contract.reference import Reference, by_time
 from recallcheck.model import limits
+from recallcheck.oracle.reference import Reference, by_time
 from recallcheck.stores import codec
 from running import ENGINES
 

@@ -6,9 +6,9 @@ import pytest
 
 from recallcheck import Page, Traits
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget
-from recallcheck.contract.judge import judge
+from recallcheck.contract.judge import Judge
 from recallcheck.driver import Address
+from recallcheck.targets.custom import CustomTarget
 from recallcheck_adapters.milvus import connection
 
 CLOUD = "Zilliz Cloud Vector Database(Compatible with Milvus {})"
@@ -75,7 +75,6 @@ class Windowed:
 def test_only_a_stated_window_may_refuse_a_deep_page(window, silent, stated, outcome):
     [check] = [one for one in all_checks() if one.id == "paging.twenty_thousand_memories"]
     with closing(CustomTarget(lambda env: Windowed(window, silent))) as target, ExitStack() as left:
-        target.finds_causes = False
         if stated:
             target._reasons["deep_pages"] = "it has a window"
-        assert judge(check, target, left)[0].outcome == outcome
+        assert Judge(target, finds_causes=False).judge(check, left)[0].outcome == outcome

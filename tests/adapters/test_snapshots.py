@@ -7,10 +7,10 @@ import pytest
 
 from recallcheck import DeterministicEmbedder, ManualClock, Memory
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.engine_target import EngineTarget
-from recallcheck.contract.judge import judge
+from recallcheck.contract.judge import Judge
 from recallcheck.stores import search, snapshots, timeline
 from recallcheck.stores.normalized import NormalizedStore
+from recallcheck.targets.engine import EngineTarget
 from recallcheck_adapters.chroma.driver import ChromaDriver
 from recallcheck_adapters.conversions import joined_key
 
@@ -177,7 +177,7 @@ def test_the_full_tier_catches_a_stale_snapshot(embedded_server, monkeypatch):
     def outcome():
         with closing(EngineTarget(embedded_server, "normalized")) as target, ExitStack() as cleanup:
             target.tier = "full"
-            return judge(check, target, cleanup)[0].outcome
+            return Judge(target).judge(check, cleanup)[0].outcome
 
     assert outcome() == "passed"
     monkeypatch.setattr(ChromaDriver, "revision", lambda *_: "always the same")

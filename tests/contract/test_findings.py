@@ -20,13 +20,14 @@ from mutants.catalogue import (
     writes_values,
 )
 from mutants.store import CorrectStore, Scored
+from mutants.store.edits import RichStore
 from mutants.trial import SLOW, verdicts
 
 from recallcheck import Traits
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget
-from recallcheck.contract.judge import judge
+from recallcheck.contract.judge import Judge
 from recallcheck.results.findings import findings_of
+from recallcheck.targets.custom import CustomTarget
 
 
 def checks(words):
@@ -85,20 +86,26 @@ CAUSES = [
     (scores.CosineIsADotProduct, SCORES, "wrong", "by inner product", "env.metric"),
     (
         *(filters.FiltersAfterTheCut, "applies_before_the_cut other_keywords", "wrong"),
-        *("filter is applied after the cut", "before the limit"),
+        *("do not match the filter use up the cut", "before the limit"),
     ),
     (
         *(lambda env: scores.TopKIsClamped(env, 100), "long_list_is_not_capped", "wrong"),
-        *("stops at 100 memories", "default of 100"),
+        *("only once there are many", "a limit, a window or a batch size below 105"),
     ),
     (isolation.FoldsUserCase, "lookalike_users", "leak", "only by case", "Lower-casing"),
     (isolation.ReadsUsersAsNumbers, "are_not_numbers", "leak", "equal as numbers", "as text"),
-    (isolation.FoldsIdCase, "lookalike_ids", "loss", "stored as one", "no folding"),
+    (
+        isolation.FoldsIdCase,
+        "lookalike_ids",
+        "loss",
+        "not stored and matched exactly",
+        "no folding",
+    ),
     (isolation.JoinsKeyWithAnUnderscore, "two_halves", "leak", "joined into one", "encode"),
-    (PastesTheFilter, "awkward_values", "leak", "A quote in a filter", "as parameters"),
+    (PastesTheFilter, "awkward_values", "leak", "in a filter or a value", "as a parameter"),
     (durability.KeepsNothing, HANDLES, "loss", "commit is missing", "Commit"),
-    (visibility.WritesWaitForTheWritersNextRead, HANDLES, "loss", "another handle", "flush"),
-    (writes.RewriteKeepsTheVector, "by_its_new_text", "wrong", "old vector", "Embed the new"),
+    (visibility.WritesWaitForTheWritersNextRead, HANDLES, "loss", "Other handles lack", "flush"),
+    (writes.RewriteKeepsTheVector, "by_its_new_text", "wrong", "by the old one", "Embed the new"),
     (
         *(undeclared(narrow.ReadsFromAReplica), "a_write_shows_at_once every_field_comes", "wrong"),
         *("shows only later", "Traits(settle="),
@@ -118,13 +125,13 @@ def test_a_usual_cause_is_named_with_its_fix(store, words, harm, title, fix):
 
 def test_a_round_number_that_is_short_by_chance_is_no_cap():
     [finding] = findings(paging.DropsTheShortLastPage, "pages_follow_time equal_times_give_each")
-    assert finding.words.cause == "skipped"
+    assert finding.words.cause == "page_bounds"
 
 
 def test_a_leak_behind_a_crash_is_reported():
     """The user `it's` comes first, and raises."""
     [finding] = findings(PastesTheUser, "awkward_users")
-    assert (finding.harm, finding.words.cause) == ("leak", "unescaped_user")
+    assert (finding.harm, finding.words.cause) == ("leak", "unescaped")
     assert "OR" in finding.example.call
 
 
@@ -144,8 +151,8 @@ class Typo(CorrectStore):
 
 
 def test_a_typo_is_one_finding_with_its_traceback():
-    [finding] = findings(Typo, "every_field_comes pages_follow best_match awkward_ids each_user")
-    assert (finding.harm, len(finding.checks)) == ("crash", 5)
+    [finding] = findings(Typo, "every_field_comes pages_follow best_match each_user")
+    assert (finding.harm, len(finding.checks)) == ("crash", 4)
     assert "AttributeError" in finding.words.title
     assert "return row.bdoy" in finding.example.facts["traceback"][-1]
     assert __file__ in finding.example.facts["traceback"][-1]
@@ -158,7 +165,7 @@ class Hangs(CorrectStore):
 
 def test_a_hang_is_a_crash():
     with closing(CustomTarget(Hangs, call_timeout=1)) as target, ExitStack() as cleanup:
-        verdict, _ = judge(*checks("just_those_named"), target, cleanup)
+        verdict, _ = Judge(target).judge(*checks("just_those_named"), cleanup)
     [finding] = findings_of([verdict])
     assert (finding.harm, finding.words.title) == ("crash", "forget does not return in time")
     assert verdict.fails("harm")
@@ -171,7 +178,7 @@ class NeverPages(CorrectStore):
 
 def test_a_hang_that_the_marker_meets_first_is_a_crash_too():
     with closing(CustomTarget(NeverPages, call_timeout=1)) as target, ExitStack() as cleanup:
-        verdict, _ = judge(*checks("pages_follow_time"), target, cleanup)
+        verdict, _ = Judge(target).judge(*checks("pages_follow_time"), cleanup)
     assert (verdict.outcome, verdict.harm) == ("failed", "crash")
 
 
@@ -294,3 +301,63 @@ def test_a_trait_excuses_no_leak_and_no_loss(store, words, trait):
     for fault, harm in (isolation.SearchesEveryone, "leak"), (LosesEveryThird, "loss"):
         faulty = type("Faulty", (fault, store), {"traits": traits})
         assert [verdict.harm for verdict, _ in verdicts(faulty, checks("each_user_sees"))] == [harm]
+
+
+class ListsKeysByPrefix(CorrectStore):
+    def keys(self, user_id):
+        found = self.sql("SELECT user, key FROM facts")
+        return sorted({key for user, key in found if user.startswith(user_id)})
+
+
+def test_another_users_key_is_not_taken_for_a_removed_one():
+    found = findings(ListsKeysByPrefix, "versions.")
+    assert [(one.harm, one.words.cause) for one in found if one.harm.gates] == [
+        ("leak", "user_prefix")
+    ]
+
+
+def test_a_prefix_is_not_taken_for_an_empty_user():
+    [finding] = findings(isolation.ReadsUsersByPrefix, "an_empty_user_is_nobody")
+    assert finding.words.cause == "user_prefix"
+
+
+class DropsEvery64th(CorrectStore):
+    def write_rows(self, rows):
+        super().write_rows([row for place, row in enumerate(rows, 1) if place % 64])
+
+
+class FiltersTheFirstPage(RichStore):
+    def recall_after(self, user_id, cursor, page_size, sort_order="desc", *, where=None):
+        where = where if cursor is None else None
+        return super().recall_after(user_id, cursor, page_size, sort_order, where=where)
+
+
+class OneDeadlineForAll(CorrectStore):
+    def put(self, user_id, key, value, expected_version=None, ttl=None):
+        version = super().put(user_id, key, value, expected_version, ttl)
+        latest = "SELECT max(deadline) FROM facts WHERE user = ?"
+        self.sql(f"UPDATE facts SET deadline = ({latest}) WHERE user = ?", user_id, user_id)
+        return version
+
+
+@pytest.mark.parametrize(
+    ("store", "words", "rival"),
+    [
+        (DropsEvery64th, "long_list_is_not_capped", "min_recall"),
+        (FiltersTheFirstPage, "operators.", "where"),
+        (OneDeadlineForAll, "expiry.", "deadline_kept"),
+        (writes.BatchGoesToItsFirstUser, "ranking.insertion_order", "same_text"),
+    ],
+)
+def test_a_fault_that_only_looks_like_a_usual_one_does_not_get_its_fix(store, words, rival):
+    found = findings(store, words)
+    assert any(finding.harm.gates for finding in found)
+    assert rival not in [finding.words.cause for finding in found]
+
+
+def test_a_text_too_long_for_the_results_is_not_written_into_a_test():
+    class Cuts(CorrectStore):
+        def insert_batch(self, memories):
+            super().insert_batch([replace(one, content=one.content[:2000]) for one in memories])
+
+    assert [one.example.source for one in findings(Cuts, "writes.")] == [[]]

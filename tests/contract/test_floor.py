@@ -7,8 +7,8 @@ import pytest
 
 from recallcheck import Hit, Traits
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget
-from recallcheck.contract.judge import judge
+from recallcheck.contract.judge import Judge
+from recallcheck.targets.custom import CustomTarget
 
 
 class Floored:
@@ -67,6 +67,6 @@ class LosesTheLast(Floored):
 def test_a_floor_breaks_its_own_rule_and_no_other(store, check_id, outcome):
     [check] = [one for one in all_checks() if one.id == check_id]
     with closing(CustomTarget(store)) as target, ExitStack() as cleanup:
-        verdict, _ = judge(check, target, cleanup)
+        verdict, _ = Judge(target).judge(check, cleanup)
     assert verdict.outcome == outcome
     assert "raised" not in verdict.detail

@@ -14,11 +14,11 @@ from mutants.trial import verdicts
 
 from recallcheck import InvalidInput, Traits
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget, UnusableStore
-from recallcheck.contract.groups.known import KNOWN_IS_STRICT
+from recallcheck.contract.known import KNOWN_IS_STRICT
 from recallcheck.results.evidence import Harm
 from recallcheck.results.run import Results, TargetResult
 from recallcheck.results.verdict import Verdict
+from recallcheck.targets.custom import CustomTarget, UnusableStore
 
 TIE = "ties.a_tie_below_the_top_is_cut_by_id"
 
@@ -261,11 +261,10 @@ def test_facts_do_not_pass_for_a_store_whose_memories_cannot_be_judged(methods, 
 
 
 def test_a_failure_in_the_diagnosis_changes_no_verdict(monkeypatch):
-    def stumble(check, target, tried):
-        tried.broken[0].evidence.harm = Harm.CONVENTION
+    def stumble(*given):
         raise IndexError
 
-    monkeypatch.setattr("recallcheck.contract.judge.diagnose", stumble)
+    monkeypatch.setattr("recallcheck.diagnosis.diagnosis.Diagnosis.explain", stumble)
     checks = [check for check in all_checks() if check.id == TIE]
     [(verdict, _)] = verdicts(Leaks, checks, finds_causes=True)
     assert (verdict.outcome, verdict.harm) == ("failed", "leak")

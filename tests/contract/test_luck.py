@@ -6,10 +6,10 @@ from itertools import count
 import pytest
 
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.engine_target import EngineTarget
-from recallcheck.contract.judge import judge
-from recallcheck.results.causes import describe
+from recallcheck.contract.judge import Judge
+from recallcheck.results.words import describe
 from recallcheck.stores.native import NativeStore
+from recallcheck.targets.engine import EngineTarget
 
 pytestmark = pytest.mark.integration
 [REOPEN] = [one for one in all_checks() if one.id == "durability.writes_survive_a_reopen"]
@@ -34,7 +34,7 @@ def verdict_with(server_of, monkeypatch):
         monkeypatch.setattr(EngineTarget, "_create", creating)
         target = EngineTarget(server_of("chroma"), "native", False)
         with closing(target), ExitStack() as cleanup:
-            return judge(REOPEN, target, cleanup)[0]
+            return Judge(target).judge(REOPEN, cleanup)[0]
 
     return verdict
 

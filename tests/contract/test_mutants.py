@@ -45,7 +45,8 @@ def outcome(mutant):
         (Mutant(ThresholdIsIgnored, "threshold", Harm.CONVENTION), "misjudged"),
         (Mutant(ThresholdIsIgnored, "threshold", Harm.LOSS), "misjudged"),
         (Mutant(StrictAndLoose, "threshold", Harm.CONVENTION), "misjudged"),
-        (Mutant(StrictAndLoose, "threshold", Harm.WRONG), "caught"),
+        (Mutant(StrictAndLoose, "threshold", Harm.WRONG, ("keyword_pair",)), "caught"),
+        (Mutant(StrictAndLoose, "threshold", Harm.WRONG, ("race",)), "misadvised"),
         (Mutant(CorrectStore, "threshold", Harm.CONVENTION), "survived"),
         (Mutant(Typo, "threshold", Harm.CRASH), "crashed"),
         (Mutant(Typo, "threshold", Harm.CRASH, raises=KeyError), "crashed"),
@@ -104,8 +105,9 @@ def test_the_exit_status(monkeypatch, capsys, store, status, word):
 @pytest.mark.parametrize(("store", "status"), [(ThresholdIsIgnored, 0), (StrictAndLoose, 1)])
 def test_too_few_single_findings_fail_the_count(monkeypatch, capsys, store, status):
     checks = [check for check in all_checks() if check.group == "threshold"]
+    mutant = Mutant(store, "threshold", Harm.WRONG, ("min_score", "keyword_pair"))
     monkeypatch.setattr(command, "all_checks", lambda tier="full": checks)
-    monkeypatch.setattr(command, "all_mutants", lambda: [Mutant(store, "threshold", Harm.WRONG)])
+    monkeypatch.setattr(command, "all_mutants", lambda: [mutant])
     monkeypatch.setattr(command, "ProcessPoolExecutor", InThisProcess)
     assert command.main(["--findings", "threshold/"]) == status
     assert f"{1 - status} of 1 gave one finding" in capsys.readouterr().out

@@ -14,7 +14,7 @@ from mutants.trial import SLOW, verdicts
 from recallcheck import Traits
 from recallcheck.agent import ModelEmbedder
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.sentences import SENTENCES
+from recallcheck.oracle.sentences import SENTENCES
 from recallcheck.results.findings import findings_of
 
 QUICK = all_checks("quick")
@@ -110,15 +110,15 @@ def test_a_store_that_drops_poor_matches_is_still_held_to_its_filter(store):
 CAUSES = {
     ranking.QueryIsIgnored: "ignores_query",
     ranking.WorstComesFirst: "worst_first",
-    ranking.RewriteKeepsItsVector: "stale_vector",
-    ranking.RewriteAddsAVector: "stale_vector",
-    ranking.MinScoreIsIgnored: "ignores_min_score",
+    ranking.RewriteKeepsItsVector: "old_vector",
+    ranking.RewriteAddsAVector: "old_vector",
+    ranking.MinScoreIsIgnored: "min_score",
     ranking.ScoreIsTheDistance: "distance_as_score",
-    ranking.OffsetSkipsOneMore: "tied_offset",
-    ranking.IdIsEmbeddedToo: "untied_texts",
+    ranking.OffsetSkipsOneMore: "offset",
+    ranking.IdIsEmbeddedToo: "score",
     ranking.UserIsFilteredLast: "user_after_cut",
     ranking.ForgottenRowsKeepTheirPlaces: "dead_after_cut",
-    ranking.VocabularyIsNotSaved: "ranked_by_handle",
+    ranking.VocabularyIsNotSaved: "not_durable",
 }
 
 

@@ -1,7 +1,7 @@
 """The quick tier tries checks beside each other's data. That saves work, and changes no verdict."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -11,10 +11,10 @@ from mutants.catalogue.scores import DecayReranksTheNearest
 from mutants.store import CorrectStore
 
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget
-from recallcheck.contract.engine_target import EngineTarget
-from recallcheck.contract.judge import judge
-from recallcheck.contract.scene import Scene
+from recallcheck.contract.judge import Judge
+from recallcheck.oracle.scene import Scene
+from recallcheck.targets.custom import CustomTarget
+from recallcheck.targets.engine import EngineTarget
 
 LARGE = [check for check in all_checks("quick") if check.data]
 DECAY = "scores.half_life_ranks_every_memory"
@@ -32,11 +32,8 @@ def batches(monkeypatch):
 
 def judged(target, checks):
     with closing(target):
-        target.planned, target.finds_causes = {check.id for check in checks}, False
-        for check in checks:
-            with ExitStack() as cleanup:
-                judge(check, target, cleanup)
-    return target.verdicts
+        target.planned, judge = {check.id for check in checks}, Judge(target, finds_causes=False)
+        return {check.id: judge.verdict_of(check) for check in checks}
 
 
 def outcomes(store, checks=LARGE):
@@ -98,7 +95,7 @@ def test_a_known_check_keeps_the_sizes_that_its_excuse_may_need():
             return rows[::-1] if page_size == 7 else rows
 
     class Knows(SkipsPageSeven):
-        traits = replace(CorrectStore.traits, known={"paging.pages_follow_time": "size 7"})
+        traits = replace(CorrectStore.traits, known={"paging.pages_follow_time": ("wrong", "7")})
 
     checks = [check for check in all_checks() if check.id == "paging.pages_follow_time"]
     assert outcomes(Knows, checks) == {"paging.pages_follow_time": "drift"}

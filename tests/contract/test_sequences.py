@@ -11,13 +11,13 @@ from mutants.store.edits import RichStore
 from mutants.trial import own_checks, verdicts
 
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.engine_target import EngineTarget
-from recallcheck.contract.judge import judge
-from recallcheck.contract.scene import Scene
+from recallcheck.contract.judge import Judge
+from recallcheck.oracle.scene import Scene
 from recallcheck.results.evidence import Harm
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.serve import serve
+from recallcheck.targets.engine import EngineTarget
 
 GROUP = [check for check in all_checks() if check.group == "sequences"]
 
@@ -60,11 +60,12 @@ def test_a_changed_argument_is_named_and_changes_no_expectation():
     assert (verdict.harm, verdict.detail) == (Harm.CONVENTION, "search changed its argument")
 
 
-def test_a_known_fault_of_one_call_covers_the_sequences_that_make_it():
+def test_a_known_fault_covers_only_the_checks_that_its_pattern_names():
     class Knows(broken.FilterIndexKeepsRemovedKeys):
-        traits = replace(RichStore.traits, known={"filters.a_dropped_key*": "the index only grows"})
+        traits = replace(RichStore.traits, known={"filters.*": ("wrong", "the index only grows")})
 
-    assert verdict_of(Knows, "side_by_side").outcome == "drift"
+    assert verdict_of(Knows, "filters.a_dropped_key").outcome == "drift"
+    assert verdict_of(Knows, "side_by_side").outcome == "failed"
 
 
 def test_a_short_mutant_meets_only_the_quick_tier():
@@ -82,6 +83,6 @@ def test_the_quick_tier_asks_little_of_an_engine(monkeypatch):
     ):
         for check in (check for check in GROUP if check.tier == "quick"):
             with ExitStack() as cleanup:
-                assert judge(check, target, cleanup)[0].outcome == "passed"
+                assert Judge(target).judge(check, cleanup)[0].outcome == "passed"
     assert len(steps) < 500
     assert 150 < sum(len(step.memories) for step in steps) < 500

@@ -9,9 +9,9 @@ import pytest
 
 from recallcheck import DeterministicEmbedder, InvalidInput, Memory
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget
-from recallcheck.contract.judge import judge
+from recallcheck.contract.judge import Judge
 from recallcheck.hosting.host import Description
+from recallcheck.targets.custom import CustomTarget
 from recallcheck_adapters import frameworks
 from recallcheck_adapters.frameworks import from_langchain, from_langgraph, langchain_embeddings
 from recallcheck_adapters.frameworks.filters import Language
@@ -23,7 +23,7 @@ needs_frameworks = pytest.mark.frameworks
 def verdict_on(make_store, check_id):
     [check] = [one for one in all_checks() if one.id == check_id]
     with closing(CustomTarget(make_store)) as target, ExitStack() as cleanup:
-        return judge(check, target, cleanup)[0]
+        return Judge(target).judge(check, cleanup)[0]
 
 
 def test_importing_the_package_imports_no_framework():

@@ -18,9 +18,9 @@ import pytest
 
 from recallcheck import Memory, TableEmbedder
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget
-from recallcheck.contract.judge import judge
+from recallcheck.contract.judge import Judge
 from recallcheck.results.findings import findings_of
+from recallcheck.targets.custom import CustomTarget
 from recallcheck_adapters import frameworks
 
 pytestmark = [
@@ -100,15 +100,14 @@ def test_the_contract_finds_what_the_scoreboard_says(name, server_of):
         chosen = [one for one in all_checks() if one.tier == "quick"]
         chosen = [one for one in chosen if not any(word in one.id for word in large)]
     with target_of(name, server_of) as target:
-        target.finds_causes = WHOLE
+        judge = Judge(target, finds_causes=WHOLE)
         for check in chosen:
-            with ExitStack() as cleanup:
-                judge(check, target, cleanup)
-        verdicts = target.verdicts
+            judge.verdict_of(check)
+        verdicts = judge.verdicts
         for check in [one for one in chosen if one.id in listed] * (TRIES - 1):
             if not verdicts[check.id].is_broken:
                 with ExitStack() as cleanup:
-                    judge(check, target, cleanup)
+                    judge.judge(check, cleanup)
     assert {one: (verdicts[one].outcome, verdicts[one].harm) for one in listed} == {
         one: ("failed", harm) for one, harm in listed.items()
     }

@@ -197,14 +197,14 @@ def test_a_right_store_passes(fuzz, stores, store):
 @pytest.mark.parametrize(
     ("store", "fault", "most_calls", "shows"),
     [
-        ("Store", "ties", 2, "store.search("),
+        ("Store", "ties", 3, "store.expect_search("),
         ("Store", "strict_edge", 2, "min_score="),
         ("Store", "strips_nul", 2, r"nul\x00inside"),
-        ("Store", "cursor_is_a_page", 4, "page.next_cursor"),
-        ("Store", "late_expiry", 2, "clock.advance("),
-        ("Store", "ties_at_times", 4, "does not diverge every time"),
-        ("Unshared", "unshared", 2, "box."),
-        ("Narrow", "forgets_one", 3, "with_ids("),
+        ("Store", "cursor_is_a_page", 4, "expect_walk_despite("),
+        ("Store", "late_expiry", 4, "store.wait("),
+        ("Store", "ties_at_times", 4, "does not show every time"),
+        ("Unshared", "unshared", 3, "expect_keys("),
+        ("Narrow", "forgets_one", 3, "store.forget("),
     ],
 )
 def test_a_fault_shrinks_to_a_script_that_fails_until_it_is_mended(
@@ -212,10 +212,10 @@ def test_a_fault_shrinks_to_a_script_that_fails_until_it_is_mended(
 ):
     run = fuzz("--store", f"{stores}:{store}", "--examples", 200, "--fail-on", "any", fault=fault)
     assert run.status == 1, run.output
-    assert int(re.search(r"Divergence in (\d+) call", run.output)[1]) <= most_calls
+    assert int(re.search(r"Divergence in (\d+) step", run.output)[1]) <= most_calls
     [script] = run.scripts
     assert shows in script.read_text()
-    assert script.read_text().count("= Memory(") <= 3
+    assert script.read_text().count("Memory(") <= 3
     with pytest.raises(AssertionError):
         run_here(script)
     monkeypatch.delenv("FAULT")
@@ -290,8 +290,8 @@ def test_a_store_is_held_only_to_its_traits(fuzz, stores, store):
 @pytest.mark.parametrize(
     ("store", "shows"),
     [
-        ("TombstonesAreReplayedLast", "box.reopen()"),
-        ("FailedRewriteLosesTheOld", "raises(lambda"),
+        ("TombstonesAreReplayedLast", "store.reopen()"),
+        ("FailedRewriteLosesTheOld", ".unjudged.insert_batch("),
         ("UpdateStartsFromACachedRow", ".update("),
     ],
 )
@@ -321,7 +321,7 @@ def test_drift_is_called_drift_and_gets_a_script(fuzz):
     run = fuzz("--engine", "qdrant", "--runtime", "embedded", "--view", "native")
     assert run.status == 1, run.output
     assert "Drift in" in run.output
-    assert "open_store(" in run.scripts[0].read_text()
+    assert 'view="native"' in run.scripts[0].read_text()
     with pytest.raises(AssertionError):
         run_here(run.scripts[0])
 
@@ -334,10 +334,10 @@ def test_no_password_is_shown_or_written(fuzz, stores, embedded_server, monkeypa
     [script] = run.scripts
     assert "cannot reach" in script.read_text()
     assert password not in run.output + script.read_text()
-    with pytest.raises(SystemExit, match="2"):
+    with pytest.raises(KeyError, match="RECALLCHECK_URL"):
         run_here(script)
     monkeypatch.setenv("RECALLCHECK_URL", url)
-    with pytest.raises(RuntimeError, match="cannot reach"):
+    with pytest.raises(AssertionError, match="cannot reach"):
         run_here(script)
 
 

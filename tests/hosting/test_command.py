@@ -18,12 +18,12 @@ from mutants.trial import verdicts
 
 from recallcheck import DeterministicEmbedder, InvalidInput, ManualClock, Memory, Traits
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget, UnusableStore
-from recallcheck.contract.judge import judge
+from recallcheck.contract.judge import Judge
 from recallcheck.fuzz import sandbox
 from recallcheck.hosting import pipe
 from recallcheck.hosting.command import OPTIONAL, Command
 from recallcheck.hosting.factory import Factory
+from recallcheck.targets.custom import CustomTarget, UnusableStore
 from running import alive, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -200,7 +200,9 @@ def test_an_error_response_is_a_crash_and_a_wrong_shape_is_no_verdict(faulty):
 def test_a_death_never_passes_for_a_refusal(faulty):
     target = CustomTarget(Command.parse(faulty("save", "os.kill(os.getpid(), 9)")))
     with closing(target), ExitStack() as cleanup:
-        verdict, _ = judge(CHECKS["input.a_value_that_is_not_json_is_refused"], target, cleanup)
+        verdict, _ = Judge(target).judge(
+            CHECKS["input.a_value_that_is_not_json_is_refused"], cleanup
+        )
     assert verdict.outcome == "error"
     assert "was killed by SIGKILL before it answered save" in verdict.detail
 
@@ -252,7 +254,7 @@ def test_without_its_user_filter_the_first_finding_is_the_leak(runner, leaky):
     assert fuzzed.status == 1, fuzzed.output
     [script] = (runner.folder / "found").glob("*.py")
     again = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert "AssertionError" in again.stderr
+    assert "Violation: " in again.stderr
 
 
 @pytest.mark.node
@@ -269,7 +271,7 @@ def test_again_and_a_script_run_once_the_hidden_value_is_set(runner, leaky):
     assert runner(*again).status == 1
     env = os.environ | runner.env
     replayed = subprocess.run([sys.executable, script], capture_output=True, text=True, env=env)
-    assert "AssertionError" in replayed.stderr
+    assert "Violation: " in replayed.stderr
 
 
 @pytest.mark.node

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from recallcheck.contract import custom_target
+from recallcheck.targets import custom as custom_target
 
 STORE = """
 import os, signal
@@ -84,7 +84,8 @@ def test_a_broken_rule_fails_with_its_evidence(runner, factory):
         "scores.best_match_comes_first": "passed",
     }
     assert "expected  m01 m02 m03 m04 m05" in run.output
-    assert f"recallcheck run --store {factory} --fail-on any --seed 0 -k {TIE}" in run.output
+    again = f"recallcheck run --store {factory} --fail-on any --seed 0 --out {runner.folder}"
+    assert f"{again}/out0/again -k {TIE}" in run.output
 
 
 def test_the_seed_decides_the_data(runner):

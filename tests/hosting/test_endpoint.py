@@ -18,11 +18,11 @@ from mutants.trial import verdicts
 
 from recallcheck.agent.provider import loopback_client
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget, UnusableStore
-from recallcheck.contract.vectors import DIM, PlantedEmbedder, axes
 from recallcheck.hosting.endpoint import Endpoint
 from recallcheck.hosting.given_texts import GivenTexts
 from recallcheck.hosting.loopback import BODY_BYTES
+from recallcheck.oracle.vectors import DIM, PlantedEmbedder, axes
+from recallcheck.targets.custom import CustomTarget, UnusableStore
 
 CHECKS = {check.id: check for check in all_checks()}
 EAST, NORTH = axes(0.1, 0).astype("f4").tolist(), axes(0, 3).tolist()
@@ -161,14 +161,15 @@ def test_a_store_with_only_the_url_is_judged_by_planted_vectors():
 
 
 def test_its_failure_is_shrunk_through_the_url():
-    class WorstFirst(CorrectStore):
+    class SwapsTheLast(CorrectStore):
         def search(self, user_id, query, top_k=3):
-            return super().search(user_id, query, 1000)[::-1][:top_k]
+            hits = super().search(user_id, query, top_k)
+            return hits[:3] + hits[3:][::-1]
 
     check = CHECKS["scores.best_match_comes_first"]
-    [(verdict, _)] = verdicts(partial(by_url, store=WorstFirst), [check], finds_causes=True)
+    [(verdict, _)] = verdicts(partial(by_url, store=SwapsTheLast), [check], finds_causes=True)
     assert (verdict.outcome, verdict.harm) == ("failed", "wrong")
-    assert verdict.needs
+    assert verdict.steps == ["write 5 memories for 'ann'"]
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,8 @@ from recallcheck import (
     TableEmbedder,
     Traits,
 )
-from recallcheck.contract.reference import true_score
 from recallcheck.model.scoring import Scorer, exact_sums
+from recallcheck.oracle.reference import true_score
 
 
 def test_importing_the_package_loads_nothing_heavy():

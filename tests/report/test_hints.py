@@ -10,16 +10,16 @@ from mutants.trial import verdicts
 
 from recallcheck import Traits
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget
-from recallcheck.contract.suspects import suggest_traits
+from recallcheck.diagnosis.traits import suspects_of
 from recallcheck.report.hints import hints
 from recallcheck.results.run import TargetResult
+from recallcheck.targets.custom import CustomTarget
 
 
 def suggested(store_class):
     undeclared = type("Undeclared", (store_class,), {"traits": Traits()})
     with closing(CustomTarget(undeclared)) as target:
-        found = list(suggest_traits(target))
+        found = [one.declaration for one in suspects_of(target) if one.trait]
         assert target.traits == Traits()
     return found
 

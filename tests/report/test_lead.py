@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from recallcheck.contract.engine_target import EngineTarget
 from recallcheck.driver import Remedy
 from recallcheck.report.html import render_page
 from recallcheck.report.lead import Lead
@@ -15,6 +14,7 @@ from recallcheck.results.evidence import Anomaly, Evidence, Harm
 from recallcheck.results.verdict import Verdict
 from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.server import Server
+from recallcheck.targets.engine import EngineTarget
 from reporting import LEAK, TIE, Parsed, passed, printed, run, target
 
 SCORES = passed("scores.rule")
@@ -38,7 +38,7 @@ def summary(results):
 
 TIES = [broken(f"ties.rule_{number}", "tie_order", got="m30 m02") for number in range(12)]
 LEAKED = broken(LEAK, "foreign", steps=["write m01"], call="search('7')", got="m01, of 007")
-LEAKED.conditions = ["other_user"]
+LEAKED = replace(LEAKED, conditions=["other_user"])
 FACTS = {"method": "keys", "error": "NameError", "traceback": ["app.py:8 in keys: sefl"]}
 TYPOS = [broken(f"versions.rule_{number}", "raised", facts=FACTS) for number in range(30)]
 
@@ -49,7 +49,7 @@ def test_the_verdict_leads_then_harms_then_conventions(render):
     text = render(run(mine(*TIES, *TYPOS, LEAKED, *errors)))
     parts = [
         "Not fine: 2 harms found, 1 convention broken, incomplete",
-        *("1 check", "write m01", "search('7')", "m01, of 007", "exact match", f"-k {LEAK}"),
+        *("1 check", "write m01", "search('7')", "m01, of 007", f"-k {LEAK}"),
         *("keys raises NameError", "30 checks", "app.py:8 in keys: sefl"),
         *("Equal scores do not come in id order", "12 checks"),
     ]
@@ -133,6 +133,6 @@ def test_an_engine_advises_on_its_native_view(view, anomaly, promised, harm, tmp
     evidence = Evidence(anomaly=anomaly.value, harm=anomaly.harm)
     server = Server(engine, "embedded", "", lease=None, place=tmp_path)
     with closing(EngineTarget(server, view)) as advising:
-        advising.advise(evidence)
+        evidence = advising.advised(evidence)
     assert evidence.harm is harm
     assert evidence.facts == ({"remedy": "Do so."} if view == "native" else {})

@@ -207,7 +207,7 @@ def test_under_harm_only_new_harm_changes_an_engines_status():
 
 def test_a_stores_baseline_holds_the_conventions_that_its_run_tolerates():
     tolerated = drift(Anomaly.TIE_ORDER)
-    tolerated.checks[0].outcome = "failed"
+    tolerated.checks = [replace(tolerated.checks[0], outcome="failed")]
     recorded = updated(tolerated, None, [TIE])
     assert (recorded.checks[TIE], recorded.harms[TIE]) == ("drift", "convention")
     assert gate(tolerated, recorded, fail_on="harm") == 0

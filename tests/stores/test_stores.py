@@ -17,10 +17,10 @@ from recallcheck import (
     TableEmbedder,
     open_store,
 )
-from recallcheck.contract.reference import Reference
 from recallcheck.driver.batching import write_batches
 from recallcheck.driver.interface import Abilities, Collection, Driver, Point, Row, SortKey
 from recallcheck.model.errors import ReplyTooLarge
+from recallcheck.oracle.reference import Reference
 from recallcheck.stores.labels import open_collection, persistent_name, temporary_name
 from recallcheck.stores.memory import MemoryConnection
 from recallcheck.stores.normalized import NormalizedStore

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from recallcheck.cli.app import main
-from recallcheck.contract.vectors import DIM
 from recallcheck.driver import Collection, Command, Point, Versions
+from recallcheck.oracle.vectors import DIM
 from recallcheck.runtime.choice import Choice
 from recallcheck.runtime.registry import find_engine
 from recallcheck.upgrade import checks, command

@@ -24,7 +24,6 @@ from recallcheck.agent.provider import (
     loopback_client,
     sdk,
 )
-from recallcheck.contract.target import why_no_restart
 from recallcheck.driver.address import Address
 from recallcheck.driver.interface import Collection
 from recallcheck.hosting.factory import Factory
@@ -33,6 +32,7 @@ from recallcheck.model.environment import StoreEnv
 from recallcheck.model.errors import InvalidInput
 from recallcheck.model.protocol import Embedder, MemoryStore
 from recallcheck.model.time import system_clock
+from recallcheck.oracle.target import why_no_restart
 from recallcheck.runtime.open import open_store
 from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.server import CALL_SECONDS, Server

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from recallcheck.compare.records import unique_keys
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import InvalidInput
 from recallcheck.model.protocol import Embedder, Search, Vector, Writable
 from recallcheck.model.scoring import Scorer
+from recallcheck.model.validation import unique_keys
 from recallcheck.model.values import Hit, Memory
 
 TOP_K = 3

@@ -7,8 +7,8 @@ from typing import Any
 from recallcheck.calibration.probe_set import EmbeddedSet
 from recallcheck.calibration.stability import flips
 from recallcheck.calibration.threshold import Scored, Share, judge, score_probes, shares
-from recallcheck.compare.thresholds import Lengths, across_metrics, in_unit
 from recallcheck.driver.engine import Engine
+from recallcheck.driver.units import Lengths, across_metrics, in_unit
 from recallcheck.runtime.registry import engine_names, find_engine
 
 

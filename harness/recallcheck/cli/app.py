@@ -192,7 +192,7 @@ def fuzz(
 ) -> None:
     """Make random calls, and write any divergence from the reference as a short script."""
     from recallcheck.fuzz.command import fuzz_targets
-    from recallcheck.fuzz.machine import Effort
+    from recallcheck.fuzz.search import Effort
     from recallcheck.hosting.command import named_store
     from recallcheck.runner.plan import choose_targets
     from recallcheck.runtime.choice import ServerOptions

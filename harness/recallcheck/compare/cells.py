@@ -13,11 +13,12 @@ from uuid import UUID
 import numpy as np
 from dateutil import parser
 
-from recallcheck.compare.records import Place, unique_keys
+from recallcheck.compare.records import Place
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import InvalidInput
 from recallcheck.model.protocol import Vector
 from recallcheck.model.time import from_micros, to_micros
+from recallcheck.model.validation import unique_keys
 
 _NUMPY_SCALAR = re.compile(r"np\.(?:float|u?int)\d+\(([^()]*)\)")
 _ARRAY = re.compile(r"(?:array|tensor)\((\[[^\]]*\])[^\[]*\)")  # dtype and the like may follow

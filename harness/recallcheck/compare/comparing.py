@@ -20,7 +20,10 @@ from recallcheck.compare.result import (
 from recallcheck.compare.sides import EngineSide, Playback, Side
 from recallcheck.compare.specs import EngineSpec, Spec
 from recallcheck.compare.store_target import StoreTarget
-from recallcheck.compare.thresholds import (
+from recallcheck.compare.vectors import Progress
+from recallcheck.compare.verdict import Difference, Gate, count, decide, differences, worst_users
+from recallcheck.driver.interface import SCORE_UNITS
+from recallcheck.driver.units import (
     Lengths,
     across_metrics,
     check_range,
@@ -28,11 +31,8 @@ from recallcheck.compare.thresholds import (
     in_unit,
     score_of,
 )
-from recallcheck.compare.vectors import Progress
-from recallcheck.compare.verdict import Difference, Gate, count, decide, differences, worst_users
-from recallcheck.driver.interface import SCORE_UNITS
-from recallcheck.fuzz.targets import whole_cleanup
 from recallcheck.model.errors import InvalidInput
+from recallcheck.runtime.signals import whole_cleanup
 
 
 class Options(NamedTuple):

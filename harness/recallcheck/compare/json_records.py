@@ -21,9 +21,9 @@ from recallcheck.compare.records import (
     Record,
     folded,
     present,
-    unique_keys,
 )
 from recallcheck.model.errors import InvalidInput
+from recallcheck.model.validation import unique_keys
 
 _WRAPPERS = (
     "results",

@@ -3,7 +3,6 @@
 import codecs
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from io import BufferedReader, IncrementalNewlineDecoder
@@ -63,15 +62,6 @@ QUERY_FIELDS = {
 def present(values: Mapping[str, Any]) -> dict[str, Any]:
     """A column cannot leave a row out, so null is how a typed table says "absent"."""
     return {key: value for key, value in values.items() if value is not None}
-
-
-def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """For a JSON decoder, which would otherwise keep the last of a repeated key."""
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise InvalidInput(f"the key {key!r:.60} appears twice in one object")
-    return found
 
 
 @lru_cache(maxsize=4096)

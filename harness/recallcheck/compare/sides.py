@@ -11,8 +11,8 @@ import numpy as np
 
 from recallcheck.compare.export import Export
 from recallcheck.compare.specs import EngineSpec, fit_parameters, with_defaults
-from recallcheck.compare.thresholds import check_range
 from recallcheck.driver.interface import IndexUse, Nearest, Unit
+from recallcheck.driver.units import check_range
 from recallcheck.model import filters
 from recallcheck.model.embedders import TextByText
 from recallcheck.model.errors import InvalidInput

@@ -12,7 +12,6 @@ from recallcheck.compare.export import Export
 from recallcheck.compare.queries import Query
 from recallcheck.compare.sides import Build, Key, Playback, Request, Side, flat, searched_lists
 from recallcheck.compare.specs import StoreSpec
-from recallcheck.contract.strangers import STRANGER
 from recallcheck.driver.interface import SCORE_UNITS, IndexUse
 from recallcheck.hosting.endpoint import Endpoint
 from recallcheck.hosting.host import Description, Handle, StoreHost
@@ -23,6 +22,7 @@ from recallcheck.model.errors import Unsupported
 from recallcheck.model.filters import operators
 from recallcheck.model.time import system_clock
 from recallcheck.model.values import Memory
+from recallcheck.oracle.strangers import STRANGER
 from recallcheck.runtime.serve import serve_for_store
 
 

@@ -6,15 +6,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from recallcheck.contract.history import Violation, worse
-from recallcheck.contract.scene import Scene
-from recallcheck.contract.target import Target
 from recallcheck.hosting.calls import Hung, NotWaitedFor
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.protocol import METRICS
 from recallcheck.model.values import Memory
-from recallcheck.results.evidence import Anomaly, Harm
-from recallcheck.results.excuses import excuses_of
+from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.steps import Violation, worse
+from recallcheck.oracle.target import Target
+from recallcheck.results.evidence import Harm
+from recallcheck.results.policy import excuses_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Check:
     varying: bool = False  # an engine may pass it by luck, so its native verdict may not repeat
     exotic: bool = False  # a store may cleanly refuse its data, as it may an awkward check's
     since: int = 1  # the revision of the contract that added it
-    data: Callable[[Scene], list[Memory]] | None = None  # what it can take as `scene.planted`
+    data: Callable[[Scene], list[Memory]] | None = None  # written first, as `scene.planted`
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -73,58 +73,64 @@ def check(*needs: str, **options: Any) -> Callable[[Callable[[Any, Scene], None]
 
 @dataclass
 class Attempt:
-    """What one go at a check showed: the worst broken rule of its trials, and where."""
+    """What one go at a check showed: the worst broken rule of its trials, and the last scene."""
 
     observed: dict[str, Any] = field(default_factory=dict)
-    broken: tuple[Violation, Scene] | None = None
+    broken: Violation | None = None
+    scene: Scene | None = None
 
 
 def attempt(
     check: Check,
     target: Target,
     cleanup: ExitStack,
-    into: Attempt,
-    patient: bool,
+    into: Attempt | None = None,
+    goes_on: bool = True,
     among_others: bool = False,
-) -> Scene:
-    """Run the trials. The last scene is returned, and stays open until `cleanup` closes."""
+) -> Attempt:
+    """Run the trials. The last scene stays open until `cleanup` closes."""
     __tracebackhide__ = True
     target.need(*check.features)
+    into = into or Attempt()
     metric = next((feature for feature in check.needs if feature in METRICS), target.usual_metric)
     by_luck, broken_trials = check.varying and target.view == "native", 0
-    looks_on = patient and (target.view == "custom" or target.tier == "full")
+    looks_on = goes_on and (target.view == "custom" or target.tier == "full")
     among_others |= target.view == "normalized"  # whose answers depend on no other user's rows
     for trial in range(trials := check.trials_on(target)):
         cleanup.close()
-        seed = f"{target.seed} {check.id} {trial}"
-        scene = Scene(target, metric, seed, trial, cleanup, among_others)
-        scene.observed, scene.patient, scene.tier = into.observed, patient, check.tier_on(target)
-        scene.exotic = check.awkward or check.exotic
+        # Checks that can share their data get the same, whether they run alone or together.
+        seed = f"{target.seed} {check.data.__name__ if check.data else check.id} {trial}"
+        scene = Scene(target, metric, seed, trial, cleanup, among_others, check.tier_on(target))
+        into.scene, scene.observed, scene.goes_on = scene, into.observed, goes_on
         try:
-            check.body(None, scene)
-        except Violation as violation:
-            scene.worst = worse(scene.worst, violation)
-        except NotWaitedFor:
-            raise  # which proves nothing about this call
-        except Hung as hung:
-            scene.worst = worse(scene.worst, hang(scene, hung))
+            worst = run_on(scene, check)
         except Unsupported:
-            if scene.worst is None and into.broken is None:
+            if (worst := scene.worst) is None and into.broken is None:
                 raise
-        if (worst := scene.worst) is None:
+        if worst is None:
             continue
-        broken_trials += 1
-        if into.broken is None or worse(into.broken[0], worst) is worst:
-            into.broken = worst, scene
+        broken_trials, into.broken = broken_trials + 1, worse(into.broken, worst)
         if worst.harm is Harm.CRASH or (not by_luck and (worst.harm.gates or not looks_on)):
             break
     if by_luck and trials > 1:
         into.observed.update(broken_trials=broken_trials, trials=trials)
-        if into.broken is not None:
-            into.broken[0].evidence.detail += f" (broken in {broken_trials} of {trials} trials)"
-    return scene
+    return into
 
 
-def hang(scene: Scene, hung: Hung) -> Violation:
-    violation = scene.violation(Anomaly.HUNG, str(hung), method=hung.method, origin=hung.method)
-    return violation.with_traceback(hung.__traceback__)
+def run_on(scene: Scene, check: Check) -> Violation | None:
+    """The worst that the check's body sees."""
+    __tracebackhide__ = True
+
+    def body() -> None:
+        __tracebackhide__ = True
+        if check.data is not None and not scene.planted:
+            scene.planted = scene.write(check.data(scene), "given")
+        check.body(None, scene)
+
+    scene.unusual = check.awkward or check.exotic
+    try:
+        return scene.worst_of(body)
+    except NotWaitedFor:
+        raise  # which proves nothing about this call
+    except Hung as hung:
+        return worse(scene.worst, scene.hang(hung))

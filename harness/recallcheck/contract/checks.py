@@ -1,24 +1,24 @@
 """Every group of checks."""
 
 from recallcheck.contract.check import Check
-from recallcheck.contract.groups.concurrency import Concurrency
-from recallcheck.contract.groups.durability import Durability
-from recallcheck.contract.groups.edits import Edits
-from recallcheck.contract.groups.expiry import Expiry
-from recallcheck.contract.groups.filters import Filters
-from recallcheck.contract.groups.index import Index
-from recallcheck.contract.groups.input import Input
-from recallcheck.contract.groups.isolation import Isolation
-from recallcheck.contract.groups.operators import Operators
-from recallcheck.contract.groups.paging import Paging
-from recallcheck.contract.groups.ranking import Ranking
-from recallcheck.contract.groups.scores import Scores
-from recallcheck.contract.groups.sequences import Sequences
-from recallcheck.contract.groups.threshold import Threshold
-from recallcheck.contract.groups.ties import Ties
-from recallcheck.contract.groups.versions import Versions
-from recallcheck.contract.groups.visibility import Visibility
-from recallcheck.contract.groups.writes import Writes
+from recallcheck.contract.concurrency import Concurrency
+from recallcheck.contract.durability import Durability
+from recallcheck.contract.edits import Edits
+from recallcheck.contract.expiry import Expiry
+from recallcheck.contract.filters import Filters
+from recallcheck.contract.index import Index
+from recallcheck.contract.input import Input
+from recallcheck.contract.isolation import Isolation
+from recallcheck.contract.operators import Operators
+from recallcheck.contract.paging import Paging
+from recallcheck.contract.ranking import Ranking
+from recallcheck.contract.scores import Scores
+from recallcheck.contract.sequences import Sequences
+from recallcheck.contract.threshold import Threshold
+from recallcheck.contract.ties import Ties
+from recallcheck.contract.versions import Versions
+from recallcheck.contract.visibility import Visibility
+from recallcheck.contract.writes import Writes
 
 GROUPS = (
     *(Paging, Ties, Scores, Threshold, Ranking, Filters, Operators, Isolation, Writes, Edits),

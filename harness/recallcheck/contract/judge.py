@@ -1,167 +1,270 @@
 """From a check and a target to a verdict."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
-from recallcheck.contract.check import Attempt, Check, attempt
-from recallcheck.contract.diagnosis import diagnose, fill_in
-from recallcheck.contract.history import StoreRaised, Violation
-from recallcheck.contract.screening import pass_on, screen
-from recallcheck.contract.target import Lacking, Target
+from recallcheck.contract.check import Attempt, Check, attempt, run_on
+from recallcheck.contract.checks import all_checks
+from recallcheck.contract.known import KNOWN_IS_STRICT
+from recallcheck.diagnosis.diagnosis import Diagnosis, described, with_true_harm
 from recallcheck.driver.address import redact
-from recallcheck.hosting.calls import Hung
+from recallcheck.hosting.calls import Hung, NotWaitedFor
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, Unsupported
-from recallcheck.results.evidence import OF_AN_INDEX
-from recallcheck.results.excuses import excuses_of
+from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.steps import StoreRaised, Violation, seen
+from recallcheck.oracle.target import Lacking, Target
+from recallcheck.results.evidence import OF_AN_INDEX, Anomaly, Evidence
+from recallcheck.results.policy import excuses_of, verdict_on
 from recallcheck.results.verdict import JUDGED, Verdict
 
 # An approximate index may miss a row by luck. It never serves a wrong one.
 _MOST_BY_LUCK = 2  # rows of one answer; more are a lost or lagging index
 _NEVER_BY_LUCK = ("foreign", "overreach", "altered", "undead", "stale", "phantom")
+_BY_LUCK = "Search now and then misses a memory that is stored; a second try did not"
+# Engines seldom keep the rule for ties, and a broken vector may spoil a collection.
+_ALWAYS_ALONE = ("ties", "input")
 
 
-def judge(
-    check: Check, target: Target, cleanup: ExitStack, debugging: bool = False
-) -> tuple[Verdict, Exception | None]:
-    """For a debugger it stops at the first broken rule, whose scene is open until `cleanup` is."""
-    tried, started = Attempt(), time.perf_counter()
-    verdict = Verdict(check.id, "passed", rule=check.rule, observed=tried.observed)
-    raised: Exception | None = None
-    try:
-        _try(check, target, cleanup, tried, debugging)
-        if tried.broken is not None:
-            _explain(check, target, tried, cleanup, debugging)
-        raised = tried.broken[0] if tried.broken else None
-    except Exception as error:
-        raised = error
-    except Hung as error:
-        raised = TimeoutError(error).with_traceback(error.__traceback__)
-    if raised is not None:
-        _record(verdict, raised, check, target)
-    if target.failure is not None:  # whatever the check made of the errors that this caused
-        raised = EngineUnavailable(target.failure)
-        verdict = Verdict(check.id, "error", rule=check.rule, detail=target.failure)
-    varies = check.varying or verdict.cause == "by_luck"
-    verdict.varying = varies and target.view == "native" and verdict.outcome in JUDGED
-    verdict.varying &= verdict.anomaly not in _NEVER_BY_LUCK
-    verdict.since = check.since
-    verdict.seconds = round(time.perf_counter() - started, 3)
-    target.verdicts[check.id] = verdict
-    return verdict, raised
+class Judge:
+    """Of one target. It keeps the verdicts so far, and what was found out about their causes."""
 
+    def __init__(self, target: Target, finds_causes: bool = True) -> None:
+        self.target, self.finds_causes = target, finds_causes
+        self.verdicts: dict[str, Verdict] = {}
+        self._diagnosis = Diagnosis(target)
+        self._settled: dict[str, Attempt] = {}  # on the data that an earlier check had written
 
-def _explain(
-    check: Check, target: Target, tried: Attempt, cleanup: ExitStack, debugging: bool
-) -> None:
-    """The verdict stands as it was seen, whatever goes wrong in the search for its cause."""
-    assert tried.broken is not None
-    violation, scene = tried.broken
-    seen = violation.evidence
-    try:
-        fill_in(violation, scene)
-        if target.finds_causes and not debugging and check.group != "known":
-            violation.evidence = deepcopy(seen)
-            cleanup.close()  # a store need not bear two sets of data at once
-            diagnose(check, target, tried)
-    except (Exception, Hung) as error:
-        violation.evidence, tried.broken = seen, (violation, scene)
-        tried.observed["undiagnosed"] = type(error).__name__
-
-
-def _try(check: Check, target: Target, cleanup: ExitStack, into: Attempt, debugging: bool) -> None:
-    __tracebackhide__ = True
-    target.need(*check.features)
-    if debugging:
-        attempt(check, target, cleanup, into, patient=False)
-    elif (settled := screen(check, target)) is not None:
-        into.observed.update(settled.observed)
-        into.broken = settled.broken
-    else:
-        pass_on(check, attempt(check, target, cleanup, into, patient=True))
-        if target.view == "native" and not check.varying and _may_be_luck(into):
-            _try_again(check, target, cleanup, into)
-
-
-def _may_be_luck(tried: Attempt) -> bool:
-    if tried.broken is None or tried.broken[0].anomaly not in OF_AN_INDEX:
-        return False
-    return len(tried.broken[0].evidence.facts.get("ids", ())) <= _MOST_BY_LUCK
-
-
-def _try_again(check: Check, target: Target, cleanup: ExitStack, first: Attempt) -> None:
-    """A graph index differs each time it is built, and a few leave a row out of reach.
-
-    Any check that searches can meet one. It is shown, but only a miss that repeats is a verdict
-    that a baseline can hold.
-    """
-    assert first.broken is not None
-    attempt(check, target, cleanup, second := Attempt(), patient=True)
-    if second.broken is None:
-        first.broken[0].evidence.cause = "by_luck"
-    else:
-        first.observed.update(second.observed, first_try=first.broken[0].evidence.detail)
-        first.broken = second.broken
-
-
-def _record(verdict: Verdict, error: Exception, check: Check, target: Target) -> None:
-    if isinstance(error, Unsupported):
-        verdict.outcome, verdict.detail = "unsupported", str(error)
-        is_red = any(earlier.fails("harm") for earlier in target.verdicts.values())
-        if verdict.detail == target.withheld and not is_red:
-            verdict.outcome = "error"  # or the run could pass with its deletes never tried
-        if isinstance(error, Lacking) and (wants := target.wants(error.features)):
-            verdict.observed["wants"] = wants
-        return
-    if isinstance(error, Violation):
-        target.advise(error.evidence)
-        vars(verdict).update(vars(error.evidence), outcome=_broken_as(error, check, target))
-    else:
-        verdict.outcome, verdict.detail = "error", f"{type(error).__name__}: {error}"
-    if verdict.outcome == "failed" and (reason := _excuse(verdict, target)) is not None:
-        verdict.outcome, verdict.detail = "drift", f"{verdict.detail} (known: {reason})"
-    server = target.server
-    if isinstance(error, StoreRaised) or verdict.outcome == "error":
-        verdict.detail, verdict.facts = (
-            _scrubbed(one, target) for one in (verdict.detail, verdict.facts)
+    def judge(
+        self, check: Check, cleanup: ExitStack, debugging: bool = False
+    ) -> tuple[Verdict, Exception | None]:
+        """For a debugger it stops at the first broken rule, with the scene open until `cleanup`."""
+        target, tried, started = self.target, Attempt(), time.perf_counter()
+        raised: Exception | None = None
+        try:
+            self._try(check, cleanup, tried, debugging)
+            if tried.broken is not None:
+                raised = self._explained(check, tried, cleanup, debugging)
+        except Exception as error:
+            raised = error
+        except Hung as error:
+            raised = TimeoutError(error).with_traceback(error.__traceback__)
+        verdict = self._verdict(check, raised, tried.observed)
+        if target.failure is not None:  # whatever the check made of the errors that this caused
+            raised = EngineUnavailable(target.failure)
+            verdict = Verdict(check.id, "error", detail=target.failure)
+        varies = (check.varying or verdict.cause == "by_luck") and verdict.outcome in JUDGED
+        self.verdicts[check.id] = verdict = replace(
+            verdict,
+            rule=check.rule,
+            since=check.since,
+            observed=tried.observed,
+            varying=varies and target.view == "native" and verdict.anomaly not in _NEVER_BY_LUCK,
+            seconds=round(time.perf_counter() - started, 3),
         )
-    # A driver of ours raises when its server is gone, so a plain drift needs no probe.
-    is_answer = (
-        target.view == "native" and verdict.outcome == "drift" and not verdict.facts.get("error")
-    )
-    if server and server.address and not is_answer and (outage := server.outage()) is not None:
-        verdict.outcome, verdict.detail = "error", outage
-    if not verdict.is_broken:
-        verdict.harm = None
+        return verdict, raised
 
+    def verdict_of(self, check: Check) -> Verdict:
+        if check.id not in self.verdicts:  # deselected, still to come, or another worker's
+            with ExitStack() as cleanup:
+                self.judge(check, cleanup)
+        return self.verdicts[check.id]
 
-def _scrubbed(value: Any, target: Target) -> Any:
-    if isinstance(value, dict):
-        return {name: _scrubbed(one, target) for name, one in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(one, target) for one in value]
-    address = target.server.address if target.server else None
-    return redact(address.scrub(value) if address else value) if isinstance(value, str) else value
+    def is_known(self, violation: Violation) -> bool:
+        """Whether a check that `Traits.known` excuses shows this anomaly in this method too."""
+        excuses, method = excuses_of(self.target.traits), violation.call and violation.call.action
+        named = (
+            self.verdict_of(check)
+            for check in all_checks("quick")
+            if any(excuse.covers(check.id, violation.harm) for excuse in excuses)
+        )
+        return any(
+            one.outcome == "drift" and one.anomaly == violation.anomaly and method in one.conditions
+            for one in named
+        )
 
+    def summary(self) -> dict[str, Any]:
+        """What the report says of a user's store, and of the traits that would excuse it."""
+        summary = self.target.summary()
+        if any(verdict.outcome == "failed" for verdict in self.verdicts.values()):
+            suspects = self._diagnosis.suspects
+            summary["suggested"] = {one.declaration: one.seen for one in suspects if one.trait}
+        return summary
 
-def _excuse(verdict: Verdict, target: Target) -> str | None:
-    if verdict.harm is None or verdict.group == "known":
+    # Running a check
+
+    def _try(self, check: Check, cleanup: ExitStack, into: Attempt, debugging: bool) -> None:
+        __tracebackhide__ = True
+        target = self.target
+        target.need(*check.features)
+        if check is KNOWN_IS_STRICT:
+            into.broken = self._needless_excuse()
+        elif debugging:
+            attempt(check, target, cleanup, into, goes_on=False)
+        elif settled := self._settled.pop(check.id, None) or self._passes_among_others(check):
+            into.observed.update(settled.observed)
+            into.broken = settled.broken
+        else:
+            attempt(check, target, cleanup, into)
+            assert into.scene is not None
+            self._pass_on(check, into.scene)
+            if target.view == "native" and not check.varying:
+                self._try_a_miss_again(check, cleanup, into)
+
+    def _passes_among_others(self, check: Check) -> Attempt | None:
+        """A native check first takes its turn in a collection that others use too.
+
+        Only a pass stands. One that breaks runs again alone, so that its evidence is its own.
+        """
+        target = self.target
+        is_shared = target.view == "native" and target.tier == "quick" and target.shares
+        if not is_shared or check.varying or check.group in _ALWAYS_ALONE:
+            return None
+        try:
+            with ExitStack() as cleanup:
+                tried = attempt(check, target, cleanup, goes_on=False, among_others=True)
+        except EngineUnavailable:
+            raise
+        except Exception:
+            return None
+        return None if tried.broken else tried
+
+    def _pass_on(self, check: Check, scene: Scene) -> None:
+        """Try the later checks that start from the same large data, which this one has left.
+
+        They get just the data that they would write themselves. Only a pass stands, or a hang.
+        """
+        if self.target.view != "custom" or scene.tier != "quick" or not scene.planted:
+            return
+        if scene.worst is not None and scene.worst.harm.gates:
+            return
+        checks, scene.goes_on = all_checks("quick"), False
+        for later in checks[checks.index(check) + 1 :]:  # one that removes the data comes last
+            if later.data is not check.data or not self._is_due(later):
+                continue
+            try:
+                broken = run_on(scene, later)
+            except NotWaitedFor:
+                return
+            except Exception:
+                continue
+            if broken is None or broken.anomaly is Anomaly.HUNG:
+                self._settled[later.id] = Attempt(broken=broken)
+            if broken is not None and broken.anomaly is Anomaly.HUNG:
+                return  # it would not be waited for again
+
+    def _is_due(self, check: Check) -> bool:
+        target = self.target
+        is_open = check.id in target.planned and check.id not in {*self.verdicts, *self._settled}
+        is_quick = check.tier_on(target) == "quick"
+        return is_open and is_quick and not any(map(target.lacks, check.features))
+
+    def _try_a_miss_again(self, check: Check, cleanup: ExitStack, first: Attempt) -> None:
+        """A graph index differs each time it is built, and a few leave a row out of reach.
+
+        Any check that searches can meet one. It is shown, but only a miss that repeats is a verdict
+        that a baseline can hold.
+        """
+        if (broken := first.broken) is None or broken.anomaly not in OF_AN_INDEX:
+            return
+        if len(broken.evidence.facts.get("ids", ())) > _MOST_BY_LUCK:
+            return
+        second = attempt(check, self.target, cleanup)
+        if second.broken is None:
+            first.broken = broken.with_evidence(cause="by_luck", title=_BY_LUCK)
+        else:
+            first.observed.update(second.observed, first_try=broken.evidence.detail)
+            first.broken = second.broken
+
+    def _needless_excuse(self) -> Violation | None:
+        for excuse in excuses_of(self.target.traits):
+            matching = [one for one in all_checks() if excuse.names(one.id)]
+            in_tier = [one for one in matching if self.target.tier in ("full", one.tier)]
+            if any(self.verdict_of(one).is_broken for one in in_tier):
+                continue
+            if not matching or in_tier == matching:  # else it may be for a check of the full tier
+                what = "no check that is broken" if matching else "no check at all"
+                detail = f"known pattern {excuse.pattern!r} matches {what}; remove or correct it"
+                return Violation(seen(Anomaly.NEEDLESS_EXCUSE, detail))
         return None
-    covering = (one for one in excuses_of(target.traits) if one.covers(verdict.id, verdict.harm))
-    return next((excuse.reason for excuse in covering), None)
 
+    # From what it saw to a verdict
 
-def verdict_of(check: Check, target: Target) -> Verdict:
-    if check.id not in target.verdicts:  # deselected, still to come, or another xdist worker's
-        with ExitStack() as cleanup:
-            judge(check, target, cleanup)
-    return target.verdicts[check.id]
+    def _explained(
+        self, check: Check, tried: Attempt, cleanup: ExitStack, debugging: bool
+    ) -> Violation | None:
+        """It stands as it was seen, whatever goes wrong in the search for its cause."""
+        violation, target = tried.broken, self.target
+        assert violation is not None
+        evidence: Evidence | None = violation.evidence
+        try:
+            evidence = described(violation, target)
+            if target.view == "custom" and not debugging and check is not KNOWN_IS_STRICT:
+                cleanup.close()  # a store need not bear two sets of data at once
+                true = with_true_harm(violation, target)
+                evidence = replace(evidence, anomaly=true.anomaly.value, harm=true.harm)
+                if self.finds_causes:
+                    is_on_rewrites = not {"rewrites", "replace"}.isdisjoint(check.needs)
+                    evidence = self._diagnosis.explain(true, self._again(check), is_on_rewrites)
+        except (Exception, Hung) as error:
+            tried.observed["undiagnosed"] = type(error).__name__
+        if evidence is None:
+            return None
+        return violation.with_evidence(**vars(target.advised(evidence)))
 
+    def _again(self, check: Check) -> Callable[[], Violation | None]:
+        def again() -> Violation | None:
+            with ExitStack() as cleanup:
+                return attempt(check, self.target, cleanup).broken
 
-def _broken_as(violation: Violation, check: Check, target: Target) -> str:
-    if target.view != "native":
-        return "failed"
-    if not isinstance(violation, StoreRaised):
-        return "drift"
-    return "drift" if check.awkward and isinstance(violation.__cause__, EngineRefused) else "error"
+        return again
+
+    def _verdict(self, check: Check, raised: Exception | None, observed: dict[str, Any]) -> Verdict:
+        target, server = self.target, self.target.server
+        if raised is None:
+            return Verdict(check.id, "passed")
+        if isinstance(raised, Unsupported):
+            if isinstance(raised, Lacking) and (wants := target.wants(raised.features)):
+                observed["wants"] = wants
+            # Or a run could pass with its deletes never tried.
+            is_red = any(earlier.fails("harm") for earlier in self.verdicts.values())
+            is_error = str(raised) == target.withheld and not is_red
+            return Verdict(check.id, "error" if is_error else "unsupported", detail=str(raised))
+        if isinstance(raised, Violation):
+            verdict = self._on_a_violation(check, raised, observed)
+        else:
+            verdict = Verdict(check.id, "error", detail=f"{type(raised).__name__}: {raised}")
+        if isinstance(raised, StoreRaised) or verdict.outcome == "error":
+            detail, facts = (self._scrubbed(one) for one in (verdict.detail, verdict.facts))
+            verdict = replace(verdict, detail=detail, facts=facts)
+        # A driver of ours raises when its server is gone, so a plain drift needs no probe.
+        is_answer = target.view == "native" and not isinstance(raised, StoreRaised)
+        is_answer &= verdict.outcome == "drift"
+        if server and server.address and not is_answer and (outage := server.outage()) is not None:
+            return replace(verdict, outcome="error", detail=outage)
+        return verdict
+
+    def _on_a_violation(self, check: Check, broken: Violation, observed: dict[str, Any]) -> Verdict:
+        target = self.target
+        excuses = [] if check is KNOWN_IS_STRICT else excuses_of(target.traits)
+        verdict = verdict_on(check.id, broken.evidence, target.view, excuses)
+        if "broken_trials" in observed:
+            trials = "broken in {broken_trials} of {trials} trials".format_map(observed)
+            verdict = replace(verdict, detail=f"{verdict.detail} ({trials})")
+        # An engine's error is drift only on unusual data. Elsewhere it may be the adapter's fault.
+        if target.view == "native" and isinstance(broken, StoreRaised):
+            is_drift = check.awkward and isinstance(broken.__cause__, EngineRefused)
+            return verdict if is_drift else replace(verdict, outcome="error")
+        return verdict
+
+    def _scrubbed(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._scrubbed(one) for name, one in value.items()}
+        if isinstance(value, list):
+            return [self._scrubbed(one) for one in value]
+        if not isinstance(value, str):
+            return value
+        address = self.target.server.address if self.target.server else None
+        return redact(address.scrub(value) if address else value)

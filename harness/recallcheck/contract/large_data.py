@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from recallcheck.contract.scene import NOW, Scene
-from recallcheck.contract.vectors import spread
 from recallcheck.model.values import Memory
+from recallcheck.oracle.data import NOW
+from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.vectors import spread
 
 MICROSECOND = timedelta(microseconds=1)
 
@@ -32,11 +33,8 @@ def chat_history(scene: Scene, count: int) -> list[Memory]:
 
 
 def long_history(scene: Scene) -> list[Memory]:
-    """A chat history that is a month old and near the query, and three recent, weak matches.
-
-    A cap of 1,000 shows at 1,150, so the rest of the 2,000 are the full tier's.
-    """
-    count = (2000 if scene.tier == "full" else scene.large(1150)) - 3
+    """A chat history that is a month old and near the query, and three recent, weak matches."""
+    count = scene.reported(scene.sizes.history) - 3
     old = [
         replace(memory, created_at=memory.created_at - timedelta(days=30))
         for memory in chat_history(scene, count)

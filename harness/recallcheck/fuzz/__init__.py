@@ -1,5 +1,6 @@
-"""Random calls, judged by the reference. `sandbox` is public, and the modules are private."""
+"""Random calls, judged by the reference. The names here are public, and the modules are private."""
 
-from recallcheck.fuzz.targets import sandbox
+from recallcheck.fuzz.replaying import replay
+from recallcheck.targets.spec import sandbox
 
-__all__ = ["sandbox"]
+__all__ = ["replay", "sandbox"]

@@ -3,30 +3,38 @@
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from recallcheck.contract.custom_target import UnusableStore
-from recallcheck.contract.target import Target
+from recallcheck.diagnosis.diagnosis import Diagnosis, with_true_harm
 from recallcheck.driver.address import Address
-from recallcheck.fuzz.machine import Effort, Tally, explore
-from recallcheck.fuzz.script import URL_VARIABLE, script
-from recallcheck.fuzz.shrink import REPLAYS, Shrinker
-from recallcheck.fuzz.targets import TargetSpec
+from recallcheck.fuzz.search import Effort, Search
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.command import Command
 from recallcheck.hosting.factory import Factory
 from recallcheck.hosting.secrets import PASSWORDS
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
+from recallcheck.oracle.steps import Violation
+from recallcheck.oracle.target import Target
+from recallcheck.programs.playing import program_of
+from recallcheck.programs.printing import as_source
+from recallcheck.programs.shrinking import Shrinker, Spent
 from recallcheck.report.terminal import printable
+from recallcheck.results.evidence import Evidence
 from recallcheck.runner.out import check_writable, clear, writing_to
 from recallcheck.runner.plan import NO_ENGINE
+from recallcheck.runner.reproductions import reproduction, variables_of
 from recallcheck.runner.supervision import interrupted, stop_signals
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.process import bypass_proxy
 from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.runtime.signals import uninterrupted
+from recallcheck.targets.custom import UnusableStore
+from recallcheck.targets.spec import TargetSpec
 
+_BUDGET = 600_000  # calls, for shrinking
+_REPLAYS = 5
 _ATTEMPTS = 20  # of a script whose divergence comes and goes
 _SCRIPT_START = "# Found by `recallcheck fuzz --seed "
 
@@ -102,25 +110,38 @@ class _Fuzzing:
 
     def _search(self, target: Target) -> int:
         print(f"Fuzzing {self._title(target)} (seed {self._effort.seed})", flush=True)
-        tally, started = Tally(), time.monotonic()
-        metrics = [self._metric] if self._metric else target.traits.metrics
-        found = explore(target, metrics, self._effort, tally)
+        search, started = Search(target, self._effort), time.monotonic()
+        found = search.first_divergence([self._metric] if self._metric else target.traits.metrics)
         if target.failure is not None:
             raise EngineUnavailable(target.failure)
-        spent = f"{_count(tally.examples, 'example')}, {_count(tally.calls, 'call')}"
+        spent = f"{_count(search.examples, 'example')}, {_count(search.calls, 'call')}"
         spent += f", {time.monotonic() - started:.1f} s"
         if found is None:
             what = "harmful divergence" if target.fail_on == "harm" else "divergence"
             print(f"  No {what} in {spent}", flush=True)
             return 0
         print(f"  Diverged after {spent}. Shrinking.", flush=True)
-        shrinker = Shrinker(found)
+        program = program_of(found)
+        assert program is not None
+        shrinker, repeats, cause = Shrinker(target, program, found, _BUDGET), None, None
         try:
-            shrinker.shrink()
+            with suppress(Spent):
+                if shrinker.repeats(_REPLAYS) < _REPLAYS:
+                    shrinker = Shrinker(target, program, found, _BUDGET, tries=_REPLAYS)
+                shrinker.shrink()
+                repeats = shrinker.repeats(_REPLAYS)
+                cause = self._cause(target, shrinker.violation) if repeats == _REPLAYS else None
         finally:  # a long search is not lost to Ctrl-C, or to a server that dies now
             with uninterrupted():
-                self._report(target, shrinker)
+                self._report(target, shrinker, repeats, cause)
         return 1
+
+    def _cause(self, target: Target, violation: Violation) -> Evidence | None:
+        """A failure in the search for it changes nothing."""
+        if target.view == "custom" and violation.harm.gates:
+            with suppress(Exception, Hung):
+                return Diagnosis(target).explain(with_true_harm(violation, target))
+        return None
 
     def _title(self, target: Target) -> str:
         server, factory = target.server, self._spec.factory
@@ -132,29 +153,41 @@ class _Fuzzing:
             return printable(f"{where}, {target.view}")
         return printable(" on ".join(filter(None, [str(factory), where])))
 
-    def _report(self, target: Target, shrinker: Shrinker) -> None:
-        trial, repeats = shrinker.best.trial, shrinker.repeats
+    def _report(
+        self, target: Target, shrinker: Shrinker, repeats: int | None, cause: Evidence | None
+    ) -> None:
+        program, violation, seed = shrinker.program, shrinker.violation, self._effort.seed
         kind = "Drift" if target.view == "native" else "Divergence"
-        notes = [f"{kind} in {_count(trial.calls, 'call')}, under {trial.scene.metric}:"]
-        notes += [f"  {line}" for line in self._safe(str(shrinker.best.violation)).split("\n")]
-        notes += [f"  {'harm':<9} {shrinker.best.violation.harm}"]
+        notes = [f"{kind} in {_count(len(program.steps), 'step')}, under {program.metric}:"]
+        notes += [f"  {line}" for line in self._safe(str(violation)).split("\n")]
+        cause = cause or violation.evidence
+        rows = {"harm": cause.harm, "cause": cause.title, "fix": cause.fix}
+        notes += [f"  {name:<9} {self._safe(text)}" for name, text in rows.items() if text]
         if target.view == "native":
             notes += ["Drift is the engine's own behaviour, which the normalized view repairs."]
-        if repeats is None or shrinker.out_of_time:
+        if repeats is None:
             notes += ["Shrinking was cut short."]
-        if repeats not in (None, REPLAYS):
-            notes += [f"It diverged in {repeats} of {REPLAYS} replays, so the script repeats it."]
+        elif repeats < _REPLAYS:
+            notes += [f"It diverged in {repeats} of {_REPLAYS} replays, so the script repeats it."]
         print("\n".join(f"  {note}" for note in notes))
-        origin = f"Found by `recallcheck fuzz --seed {self._effort.seed}` in {self._title(target)}."
-        header = [origin, "This script fails for as long as the store and the reference differ."]
-        attempts = 1 if repeats == REPLAYS else _ATTEMPTS
-        path = self._out / _script_name(self._spec.engine, self._spec.view, self._effort.seed)
+        origin = f"Found by `recallcheck fuzz --seed {seed}` in {self._title(target)}."
+        header = [
+            origin,
+            "Run it, or give its path to pytest. It fails until this is mended.",
+        ]
+        script = reproduction(
+            self._spec,
+            target.server.runtime if target.server else None,
+            [*header, "", *notes],
+            as_source(program),
+            fail_on="harm" if violation.harm.gates else "any",
+            attempts=1 if repeats == _REPLAYS else _ATTEMPTS,
+        )
+        path = self._out / _script_name(self._spec.engine, self._spec.view, seed)
         with writing_to(self._out, {path.name: _SCRIPT_START}):
             self._out.mkdir(parents=True, exist_ok=True)
-            path.write_text(script(self._spec, trial, [*header, "", *notes], attempts), "utf-8")
-        variables = [URL_VARIABLE] if self._spec.server_options.url else []
-        if isinstance(factory := self._spec.factory, Command):
-            variables += [word.variable for word in factory.words if word.value]
+            path.write_text(script, "utf-8")
+        variables = variables_of(self._spec)
         needs = f" (set {', '.join(variables)} to run it)" if variables else ""
         print(f"  Script: {printable(str(path))}{needs}", flush=True)
 

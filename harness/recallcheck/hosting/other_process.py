@@ -17,6 +17,7 @@ from recallcheck.hosting.calls import Hung, limit_exit
 from recallcheck.hosting.endpoint import watched
 from recallcheck.hosting.secrets import SENT
 from recallcheck.model.environment import StoreEnv
+from recallcheck.runtime.process import python_module
 
 Opener: TypeAlias = Callable[[StoreEnv], AbstractContextManager[Any]]
 
@@ -55,7 +56,7 @@ class Interpreter:
     def handle(self, opener: Opener, env: StoreEnv) -> Iterator[Any]:
         """It gets a copy of the embedder and the clock as they are now."""
         self._child = self._child or subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            python_module(__name__),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # Python salts hash() anew in each process, unless this pins it.

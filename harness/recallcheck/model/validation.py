@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -184,3 +185,12 @@ def vectors(values: Sequence[Any], dim: int, field: str) -> Vector:
             if ((sizes > 2 * limits.MIN_LENGTH) & (sizes < limits.MAX_LENGTH / 2)).all():
                 return array
     return np.array([vector(one, dim, field.format(index)) for index, one in enumerate(values)])
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For a JSON decoder, which would otherwise keep the last of a repeated key."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InvalidInput(f"the key {key!r:.60} appears twice in one object")
+    return found

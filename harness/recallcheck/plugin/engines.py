@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, ExitStack, closing
 
 import pytest
 
-from recallcheck.contract.target import why_no_restart
 from recallcheck.model.embedders import DeterministicEmbedder
 from recallcheck.model.protocol import ScopableStore
 from recallcheck.model.time import system_clock
+from recallcheck.oracle.target import why_no_restart
 from recallcheck.plugin.session import UserSession
 from recallcheck.runtime.server import Host, Server
 from recallcheck.stores.normalized import view_of

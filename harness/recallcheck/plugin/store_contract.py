@@ -5,8 +5,7 @@ from typing import Any, ClassVar
 import pytest
 
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget, UnusableStore
-from recallcheck.contract.target import Target
+from recallcheck.contract.judge import Judge
 from recallcheck.driver.address import redact
 from recallcheck.hosting.factory import Factory
 from recallcheck.model.environment import StoreEnv
@@ -15,9 +14,10 @@ from recallcheck.plugin.session import UserSession
 from recallcheck.plugin.suite import Suite
 from recallcheck.results.verdict import Verdict
 from recallcheck.runtime.server import Server
+from recallcheck.targets.custom import CustomTarget, UnusableStore
 
-JUDGED = pytest.StashKey[tuple[CustomTarget, Verdict]]()
-_TARGETS = pytest.StashKey[dict[str, CustomTarget | str]]()  # or the test that found it unusable
+JUDGED = pytest.StashKey[tuple[Judge, Verdict]]()
+_JUDGES = pytest.StashKey[dict[str, Judge | str]]()  # or the test that found it unusable
 
 
 class MemoryStoreContract(Suite):
@@ -29,28 +29,30 @@ class MemoryStoreContract(Suite):
         """Your store, plain or async. A second call with the same `env` is a second handle."""
         raise NotImplementedError(f"{type(self).__name__} must define make_store(self, env)")
 
-    def _target(self, request: pytest.FixtureRequest) -> Target:
+    def _judge(self, request: pytest.FixtureRequest) -> Judge:
         session, test = UserSession.of(request.config), request.node
         server = session.server(self.engine, for_store=True) if self.engine else None
         owner, suite = test.getparent(pytest.Class), suite_of(test)
-        found = owner.stash.setdefault(_TARGETS, {})
+        found = owner.stash.setdefault(_JUDGES, {})
         # A test that is run again must fail again, and not be skipped on its own account.
         if found.get(suite, test.nodeid) == test.nodeid:
             found[suite] = test.nodeid
-            found[suite] = made = self._examined(session, server, hasattr(test, "callspec"))
+            made = self._examined(session, server, hasattr(test, "callspec"))
+            found[suite] = Judge(made)
             made.tier = session.option("tier", "quick")
             made.planned = _sure_to_run(test)
             made.fail_on = session.option("fail_on", "harm")
             # Another test may run between two of this class's, and then the class starts anew.
-            owner.addfinalizer(lambda: found.pop(suite).close())
-        if not isinstance(target := found[suite], CustomTarget):
+            owner.addfinalizer(lambda: found.pop(suite).target.close())
+        if not isinstance(judge := found[suite], Judge):
             pytest.skip("not run: the store is unusable, as the first error says")
-        target.host.source = self.make_store  # fixtures may have put something on this instance
-        return target
-
-    def _judged(self, test: pytest.Item, target: Target, verdict: Verdict) -> None:
+        target = judge.target
         assert isinstance(target, CustomTarget)
-        test.stash[JUDGED] = target, verdict
+        target.host.source = self.make_store  # fixtures may have put something on this instance
+        return judge
+
+    def _judged(self, test: pytest.Item, judge: Judge, verdict: Verdict) -> None:
+        test.stash[JUDGED] = judge, verdict
 
     def _examined(
         self, session: UserSession, server: Server | None, parametrized: bool

@@ -7,20 +7,19 @@ import pytest
 
 from recallcheck.contract.check import Check
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.groups.known import KNOWN_IS_STRICT
-from recallcheck.contract.history import Violation
-from recallcheck.contract.judge import judge
-from recallcheck.contract.target import Target
+from recallcheck.contract.judge import Judge
+from recallcheck.contract.known import KNOWN_IS_STRICT
+from recallcheck.oracle.steps import Violation
 from recallcheck.results.verdict import Verdict
 
 
 class Suite:
     """A test named `test_<group>_<rule>` for each check. A subclass says what they run on."""
 
-    def _target(self, request: pytest.FixtureRequest) -> Target:
+    def _judge(self, request: pytest.FixtureRequest) -> Judge:
         raise NotImplementedError
 
-    def _judged(self, test: pytest.Item, target: Target, verdict: Verdict) -> None:
+    def _judged(self, test: pytest.Item, judge: Judge, verdict: Verdict) -> None:
         """Pass the verdict on to whoever reports it."""
         raise NotImplementedError
 
@@ -28,13 +27,14 @@ class Suite:
 def _test_of(check: Check) -> Callable[..., None]:
     def test(self: Suite, request: pytest.FixtureRequest) -> None:
         __tracebackhide__ = True
-        target, cleanup = self._target(request), ExitStack()
+        judge, cleanup = self._judge(request), ExitStack()
+        target = judge.target
         if check.tier == "full" and target.tier != "full":
             pytest.skip("not run: it needs --recallcheck-tier full")
         request.addfinalizer(cleanup.close)
         debugging = any(request.config.getoption(name, False) for name in ("usepdb", "trace"))
-        verdict, raised = judge(check, target, cleanup, debugging)
-        self._judged(request.node, target, verdict)
+        verdict, raised = judge.judge(check, cleanup, debugging)
+        self._judged(request.node, judge, verdict)
         request.node.user_properties += _properties(verdict)
         if verdict.outcome == "unsupported":
             pytest.skip(f"unsupported: {verdict.detail}")

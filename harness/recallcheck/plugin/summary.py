@@ -12,7 +12,7 @@ from rich.text import Text
 from recallcheck.plugin.store_contract import JUDGED, suite_of
 from recallcheck.report.lead import Lead
 from recallcheck.report.terminal import finding_lines, printable, store_lines, verdict_lines
-from recallcheck.results.run import Results, TargetResult
+from recallcheck.results.run import MOST_REPEATED, Results, TargetResult
 from recallcheck.results.verdict import Verdict
 
 _REPEATED = ("runtime", "tier", "fail_on")
@@ -22,15 +22,15 @@ _REPEATED = ("runtime", "tier", "fail_on")
 class _Suite(TargetResult):
     tests: dict[str, str] = field(default_factory=dict)  # pytest's name for each check
 
-    def again(self, check_id: str) -> str:
-        return f"{self.repeat} {shlex.quote(self.tests[check_id])}"
+    def again(self, *check_ids: str) -> str:
+        return f"{self.repeat} {shlex.join(self.tests[one] for one in check_ids[:MOST_REPEATED])}"
 
 
 def attach_verdict(item: pytest.Item, report: pytest.TestReport) -> None:
     """As text on the report, it travels back from an xdist worker."""
     if JUDGED in item.stash:
-        target, verdict = item.stash[JUDGED]
-        judged = {"suite": suite_of(item), "store": target.summary(), "verdict": asdict(verdict)}
+        judge, verdict = item.stash[JUDGED]
+        judged = {"suite": suite_of(item), "store": judge.summary(), "verdict": asdict(verdict)}
         vars(report)["recallcheck"] = json.dumps(judged)
 
 

@@ -139,7 +139,8 @@ class Cause:
         shown_on = [("on", first.name)] * (len({one.name for one in self.sightings}) > 1)
         plain = (one.finding for one in self.sightings if "remedy" not in one.finding.example.facts)
         usual = [("fix", one.words.fix) for one in plain if one.words.fix][:1]
-        again = [("again", command)] if (command := self.target.again(self.example.id)) else []
+        command = self.target.again(*(check.id for check in first.finding.checks))
+        again = [("again", command)] if command else []
         return [*shown_on, *seen(self.example), *self.remedies, *usual, *again]
 
 

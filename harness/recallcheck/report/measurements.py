@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from recallcheck.contract.scene import INSERTION_ORDERS
+from recallcheck.oracle.data import INSERTION_ORDERS
 from recallcheck.results.evidence import show_ids
 from recallcheck.results.run import TargetResult
 from recallcheck.results.verdict import JUDGED

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from recallcheck.contract.scene import INSERTION_ORDERS
+from recallcheck.oracle.data import INSERTION_ORDERS
 from recallcheck.report.overview import Column, is_number
 from recallcheck.results.evidence import show_id
 from recallcheck.results.verdict import JUDGED

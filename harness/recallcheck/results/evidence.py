@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
@@ -33,7 +34,7 @@ class Harm(StrEnum):
 
 
 class Anomaly(StrEnum):
-    """What was seen, worst first. `anomaly_words` has the words for each."""
+    """What was seen, worst first. `words` has the title for each."""
 
     harm: Harm
 
@@ -47,11 +48,13 @@ class Anomaly(StrEnum):
     EMPTIED = "emptied", Harm.LOSS
     MISSING = "missing", Harm.LOSS
     ALTERED = "altered", Harm.LOSS
+    UNFINDABLE = "unfindable", Harm.LOSS
     LOST_UPDATE = "lost_update", Harm.LOSS
     UNDEAD = "undead", Harm.WRONG
     STALE = "stale", Harm.WRONG
     PHANTOM = "phantom", Harm.WRONG
     LATE = "late", Harm.WRONG
+    UNSEEN = "unseen", Harm.WRONG
     REPEATED = "repeated", Harm.WRONG
     SKIPPED = "skipped", Harm.WRONG
     MISSED = "missed", Harm.WRONG
@@ -92,7 +95,7 @@ class Anomaly(StrEnum):
 OF_AN_INDEX = {"missed", "misranked"}  # what an approximate index may do to a row that it holds
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
     anomaly: str = ""  # an Anomaly, or one that only a later release knows
     harm: Harm | None = None
@@ -103,8 +106,11 @@ class Evidence:
     got: str = ""
     steps: list[str] = field(default_factory=list)  # the calls that led to `call`
     conditions: list[str] = field(default_factory=list)  # what was special about those calls
-    needs: list[str] | None = None  # the conditions that were left after shrinking, if it shrank
-    cause: str = ""  # of `results.causes`, where an experiment showed one
+    needs: list[str] | None = None  # the conditions without which it passes, if it was shrunk
+    cause: str = ""  # a stable name, where more is known than the anomaly
+    title: str = ""  # likewise
+    fix: str = ""  # only where an experiment told the cause from its rivals
+    source: list[str] = field(default_factory=list)  # the smallest program, as lines of a test
 
     def __str__(self) -> str:
         rows = {"call": self.call, "expected": self.expected, "got": self.got}
@@ -133,6 +139,8 @@ def show_ids(ids: Sequence[object], around: int = 0) -> str:
 
 def show_call(method: str, arguments: Sequence[object], keywords: Mapping[str, object]) -> str:
     def short(value: object) -> str:
+        if isinstance(value, datetime):
+            return value.isoformat()
         return f"[{len(value):,} items]" if isinstance(value, list) and value else brief(value, 60)
 
     parts = [*map(short, arguments), *(f"{key}={short(value)}" for key, value in keywords.items())]

@@ -19,6 +19,7 @@ _T = TypeVar("_T")
 _DEEPEST = 40  # free-form data must be written out again
 
 # Releases before `reimplementation` knew these two by name.
+_WORDS = ("cause", "title", "fix")
 _OLD_REIMPLEMENTATIONS = ("Milvus Lite", "Qdrant local mode")
 # Releases before `harm` recorded only a sentence and an id. The first match counts.
 _HARM_OF_OLD_CHECKS = {
@@ -88,7 +89,7 @@ class _Outline(msgspec.Struct):
 def _results(content: dict[str, Any]) -> Results:
     msgspec.convert(content, _Outline)
     for target in content["targets"]:
-        target["checks"] = list(map(_migrated, target["checks"]))
+        target["checks"] = [_migrated(check, target.get("findings")) for check in target["checks"]]
         if (
             target.get("reimplementation") is None
             and target.get("product") in _OLD_REIMPLEMENTATIONS
@@ -118,8 +119,12 @@ def _results(content: dict[str, Any]) -> Results:
     return results
 
 
-def _migrated(check: dict[str, Any]) -> dict[str, Any]:
+def _migrated(check: dict[str, Any], findings: object) -> dict[str, Any]:
     said = f"{check.get('id')}: {check.get('detail')}"
     harms = (harm for pattern, harm in _HARM_OF_OLD_CHECKS.items() if re.search(pattern, said))
     given = {name: value for name, value in check.items() if value is not None}
+    # Releases before `title` had a finding's words only in the finding.
+    for finding in findings if isinstance(findings, list) and "title" not in check else ():
+        if isinstance(finding, dict) and check.get("id") in (finding.get("checks") or ()):
+            given |= {name: given.get(name) or finding.get(name) or "" for name in _WORDS}
     return given if "harm" in given else given | {"harm": next(harms, None)}

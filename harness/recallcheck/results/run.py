@@ -12,6 +12,7 @@ from recallcheck.results.findings import Finding, findings_of
 from recallcheck.results.verdict import JUDGED, Verdict
 
 FORMAT = 1
+MOST_REPEATED = 30  # checks that one command names
 FINE, BROKEN, WRONG_CALL, NOT_RUN = 0, 1, 2, 3
 
 
@@ -94,11 +95,12 @@ class TargetResult:
     def findings(self) -> list[Finding]:
         return findings_of(self.checks)
 
-    def again(self, check_id: str) -> str:
-        """The command that repeats one check, or nothing if the results do not hold it."""
-        if check_id.startswith("upgrade."):  # each builds on the one before
+    def again(self, *check_ids: str) -> str:
+        """The command that repeats these checks, or nothing if the results do not hold it."""
+        # Each check of an upgrade builds on the one before.
+        if check_ids[0].startswith("upgrade.") or len(check_ids) > MOST_REPEATED:
             return self.repeat
-        return self.repeat and f"{self.repeat} -k {shlex.quote(check_id)}"
+        return self.repeat and f"{self.repeat} -k {shlex.quote(' or '.join(check_ids))}"
 
     def of_group(self, group: str) -> list[Verdict]:
         return [check for check in self.checks if check.id.startswith(f"{group}.")]
@@ -210,7 +212,16 @@ def write_whole(path: Path, text: str) -> None:
 
 def _without_empty_evidence(check: dict[str, Any]) -> dict[str, Any]:
     head = {"id": check["id"], "outcome": check["outcome"]}
-    evidence = ("anomaly", "harm", "facts", "steps", "conditions", "needs", "cause")
+    evidence: tuple[str, ...] = (
+        "anomaly",
+        "harm",
+        "facts",
+        "steps",
+        "conditions",
+        "needs",
+        "cause",
+    )
+    evidence += ("title", "fix", "source")
     return head | {k: v for k, v in check.items() if check["harm"] or k not in evidence}
 
 

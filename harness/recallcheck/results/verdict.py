@@ -12,7 +12,7 @@ BROKEN_OUTCOMES = ("failed", "drift")
 _ANOMALIES = {anomaly.value: place for place, anomaly in enumerate(Anomaly)}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Verdict(Evidence):
     """One value, from the judge to every report. Only a broken rule fills in the evidence."""
 
@@ -26,7 +26,7 @@ class Verdict(Evidence):
 
     def __post_init__(self) -> None:
         # A broken rule whose harm nobody recorded must not pass for a convention.
-        self.harm = Harm(self.harm or Harm.WRONG) if self.is_broken else None
+        object.__setattr__(self, "harm", Harm(self.harm or Harm.WRONG) if self.is_broken else None)
 
     @property
     def group(self) -> str:

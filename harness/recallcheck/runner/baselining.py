@@ -26,6 +26,13 @@ class BaselineOptions:
     strict: bool = False
     allow_new_version: bool = False
 
+    @property
+    def flags(self) -> list[str]:
+        """Those that a verdict depends on."""
+        words = ["--baseline", str(self.directory)] if self.directory else []
+        words += ["--strict-baseline"] if self.strict else []
+        return [*words, "--allow-new-version"] if self.allow_new_version else words
+
 
 class Baselining:
     """Reads the baselines at once, so that a bad one is reported before any engine starts."""

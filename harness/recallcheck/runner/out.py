@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -128,6 +129,11 @@ def writing_to(out: Path, files: Files | None = None) -> Iterator[None]:
         yield
     except OSError as error:
         raise InvalidInput(f"--out {out} cannot be written: {error.strerror}") from None
+
+
+def sparing(out: Path, command: str, *flags: str) -> str:
+    """The command, with a folder of its own, so that it leaves the report that is being read."""
+    return f"{command} {shlex.join([*flags, '--out', str(out / 'again')])}"
 
 
 def input_among(outputs: Sequence[Path], inputs: Sequence[Path]) -> Path | None:

@@ -74,6 +74,9 @@ class Plan:
             words += ["--runtime", str(runtime)]
         if view == "custom":
             words += store_flags(self.call_timeout, self.server_options, self.fail_on)
+        elif self.store is None and self.fail_on == "harm":
+            words += ["--fail-on", "harm"]
+        words += ["--pull", self.server_options.pull] if self.server_options.pull else []
         words += ["--tier", self.tier] if self.tier != "quick" else []
         return shlex.join(["recallcheck", "run", *words, "--seed", str(self.seed)])
 

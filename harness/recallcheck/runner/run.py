@@ -16,8 +16,9 @@ from recallcheck.report.html import templates
 from recallcheck.report.terminal import new_console, print_report, printable
 from recallcheck.results.run import Results
 from recallcheck.runner.baselining import BaselineOptions, Baselining
-from recallcheck.runner.out import RUN_FILES, check_writable, writing_to
+from recallcheck.runner.out import RUN_FILES, check_writable, sparing, writing_to
 from recallcheck.runner.plan import Plan
+from recallcheck.runner.reproductions import write_reproductions
 from recallcheck.runner.scripts import script_files, write_scripts
 from recallcheck.runner.supervision import stop_signals
 from recallcheck.runner.tracker import Tracker
@@ -62,16 +63,22 @@ def run_plan(plan: Plan, require: Sequence[str], out: Path, baselines: BaselineO
         except EngineUnavailable as error:
             tracker.cut_short(plan.targets, str(error))
         tracker.finish()
+        for target in results.targets:
+            flags = baselines.flags if target.view == "native" else []
+            target.repeat = target.repeat and sparing(out, target.repeat, *flags)
         baselining.apply(results, out)
         results.signal = signals[0] if signals else None
         with writing_to(out, files):
             write_reports(results, out)
             scripts = write_scripts(results, out)
+            tests = write_reproductions(plan, results, out)
     print_report(console, results)
     console.print(printable(f"Report: {out / PAGE}, beside {RESULTS}"), soft_wrap=True)
     if scripts:
         where = scripts[0].parent
         console.print(printable(f"Drift on the bare clients: {where}"), soft_wrap=True)
+    for path in tests:
+        console.print(printable(f"Fails until it is mended: pytest {path}"), soft_wrap=True)
     return results.exit_status()
 
 

@@ -10,14 +10,13 @@ import pytest
 
 from recallcheck.contract.check import Check
 from recallcheck.contract.checks import all_checks
-from recallcheck.contract.custom_target import CustomTarget, UnusableStore
-from recallcheck.contract.engine_target import EngineTarget
-from recallcheck.contract.groups.known import KNOWN_IS_STRICT
-from recallcheck.contract.target import Target
+from recallcheck.contract.judge import Judge
+from recallcheck.contract.known import KNOWN_IS_STRICT
 from recallcheck.driver.address import redact
 from recallcheck.hosting.command import named_store
 from recallcheck.hosting.other_process import Interpreter
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput
+from recallcheck.oracle.target import Target
 from recallcheck.results.verdict import Verdict
 from recallcheck.runner.plan import NO_ENGINE, Plan
 from recallcheck.runtime.progress import progress_to
@@ -26,6 +25,8 @@ from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.runtime.serve import serve, serve_for_store
 from recallcheck.runtime.server import Server
 from recallcheck.runtime.signals import uninterrupted
+from recallcheck.targets.custom import CustomTarget, UnusableStore
+from recallcheck.targets.engine import EngineTarget
 
 PLUGIN_NAME = "recallcheck-session"
 VERDICT = pytest.StashKey[Verdict]()
@@ -55,12 +56,13 @@ class Session:
         self._engine: str | None = None
         self._server: Server | None = None
         self._target: Target | None = None
+        self._judge: Judge | None = None
         self._server_stack, self._target_stack = ExitStack(), ExitStack()
         self._given_up: set[tuple[str, str]] = set()
         self._claimed: set[str] = set()
         self._interpreter = Interpreter(lasting=True)
 
-    def target(self, item: pytest.Item) -> Target:
+    def judge(self, item: pytest.Item) -> Judge:
         engine, view = _key(item)
         try:
             if engine != self._engine:
@@ -70,6 +72,7 @@ class Session:
             if self._target is None or self._target.view != view:
                 self._target_stack.close()
                 self._target = self._target_stack.enter_context(closing(self._open(engine, view)))
+                self._judge = Judge(self._target)
                 self._target.seed, self._target.tier = self.plan.seed, self.plan.tier
                 is_beside_a_store = view != "custom" and self.plan.store is not None
                 self._target.fail_on = "any" if is_beside_a_store else self.plan.fail_on
@@ -85,7 +88,8 @@ class Session:
             reason = address.scrub(str(error)) if address else redact(str(error))
             self._give_up(engine, reason, view if engine == self._engine else None)
             raise pytest.fail.Exception(reason, pytrace=False) from None
-        return self._target
+        assert self._judge is not None
+        return self._judge
 
     def _open(self, engine: str, view: str) -> Target:
         if view != "custom":
@@ -193,6 +197,6 @@ class Session:
             self._emit("verdict", engine=engine, view=view, verdict=asdict(verdict))
             if verdict.outcome == "error" and self._server and (outage := self._server.outage()):
                 self._give_up(engine, outage)
-            if verdict.outcome == "failed" and isinstance(self._target, CustomTarget):
-                self._emit("examined", engine=engine, store=self._target.summary())
+            if verdict.outcome == "failed" and view == "custom" and self._judge is not None:
+                self._emit("examined", engine=engine, store=self._judge.summary())
         return (yield)

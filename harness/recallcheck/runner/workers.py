@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -17,6 +16,7 @@ from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.runner.fork import Fork, may_fork
 from recallcheck.runner.plan import Plan
 from recallcheck.runner.worker import DONE_FILE, EVENTS_FILE, PARENT_VARIABLE, PLAN_VARIABLE, work
+from recallcheck.runtime.process import python_module
 from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.up import reusable
 
@@ -42,7 +42,7 @@ class Worker:
                 options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
                 options["start_new_session"] = True
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "recallcheck.runner.worker", str(folder)],
+                python_module("recallcheck.runner.worker", str(folder)),
                 env=os.environ | variables,
                 **options,
             )

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -17,6 +18,11 @@ from recallcheck.runtime.signals import uninterrupted
 
 _STOP_SECONDS = 20
 _TAIL_BYTES = 8192
+
+
+def python_module(name: str, *arguments: str) -> list[str]:
+    """The command for a child. With -P, a user's `chromadb.py` is not taken for the client."""
+    return [sys.executable, "-P", "-m", name, *arguments]
 
 
 def find_process(pid: int, started: float) -> psutil.Process | None:

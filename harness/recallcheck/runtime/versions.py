@@ -12,6 +12,7 @@ from pathlib import Path
 from recallcheck.driver.address import redact
 from recallcheck.driver.engine import Command, Engine, Images, InProcess, cache
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
+from recallcheck.runtime.process import python_module
 
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")  # it also names a folder
 
@@ -97,7 +98,7 @@ def package_at(engine: Engine, version: str) -> Path:
 
 def _install(requirement: str, target: Path) -> None:
     options = ["--quiet", "--no-input", "--no-deps", "--only-binary=:all:", f"--target={target}"]
-    argv = [sys.executable, "-P", "-m", "pip", "install", *options, requirement]
+    argv = python_module("pip", "install", *options, requirement)
     # The caller's constraints pin the very package that is wanted in another version.
     variables = os.environ | {"PIP_CONSTRAINT": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
     done = subprocess.run(argv, capture_output=True, text=True, errors="replace", env=variables)

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from recallcheck.contract.awkward import AWKWARD
-from recallcheck.contract.expect_contents import expect_contents
-from recallcheck.contract.expect_facts import delete, expect_facts, put, set_fact
-from recallcheck.contract.expect_search import (
+from recallcheck.model.values import Memory
+from recallcheck.oracle.awkward import AWKWARD
+from recallcheck.oracle.contents import expect_contents
+from recallcheck.oracle.facts import delete, expect_facts, put, set_fact
+from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.search import (
     assert_ranked,
+    expect_own_hits,
     hit_ids,
     opposite_query,
     scored_ids,
-    search,
 )
-from recallcheck.contract.scene import Scene
-from recallcheck.contract.vectors import random_direction
-from recallcheck.model.values import Memory
+from recallcheck.oracle.vectors import random_direction
 from recallcheck.results.evidence import Anomaly, brief, show_id, show_ids
 
 # For the largest user, whom a store with only `search` can still list in one call. With the other
@@ -138,7 +138,7 @@ class Workload:
         """Each search gives the hits, order and scores that it gave on the old version."""
         scene, answers, calls = self.scene, list[Answer](), list[str]()
         for keywords in self.searches:
-            answers.append(scored_ids(search(scene, **keywords)))
+            answers.append(scored_ids(expect_own_hits(scene, **keywords)))
             calls.append(scene.last_call)
         self._answers = before = self._answers or answers
         approximate = scene.has("ranking") and (
@@ -177,7 +177,7 @@ class Workload:
             written = scene.write(self._later)
             for memory in written[:3] if scene.has("search", "ranking") else ():
                 keywords: dict[str, Any] = {"query": memory.content, "top_k": 1}
-                assert_ranked(scene, search(scene, **keywords), **keywords)
+                assert_ranked(scene, expect_own_hits(scene, **keywords), **keywords)
         if scene.has("put", "get", "expected_version"):
             entry = scene.reference.get(self._keeper, "count")
             assert entry is not None

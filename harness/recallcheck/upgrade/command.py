@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from recallcheck.contract.custom_target import CustomTarget, UnusableStore
-from recallcheck.contract.target import Target
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.command import named_store, shown_store
 from recallcheck.hosting.secrets import PASSWORDS, bounded, rewritten
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput, Unsupported
+from recallcheck.oracle.target import Target
 from recallcheck.report.files import PAGE, RESULTS, write_reports
 from recallcheck.report.terminal import new_console, print_report, printable
 from recallcheck.results.evidence import Harm
 from recallcheck.results.run import Results, TargetResult
 from recallcheck.results.verdict import Verdict
-from recallcheck.runner.out import RUN_FILES, check_writable, writing_to
+from recallcheck.runner.out import RUN_FILES, check_writable, sparing, writing_to
 from recallcheck.runner.plan import store_flags
 from recallcheck.runner.supervision import stop_signals
 from recallcheck.runtime.choice import ServerOptions
@@ -26,6 +25,7 @@ from recallcheck.runtime.process import bypass_proxy
 from recallcheck.runtime.registry import find_engine, installed_version
 from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.stores.normalized import VIEWS
+from recallcheck.targets.custom import CustomTarget, UnusableStore
 from recallcheck.upgrade.checks import RULES, SIZE
 from recallcheck.upgrade.deployment import Deployment, Release, deployed, fetch
 from recallcheck.upgrade.trial import CANNOT_OPEN, Trial, already_broken
@@ -78,6 +78,8 @@ def check_upgrade(upgrade: Upgrade, out: Path) -> int:
         except (Exception, Hung) as error:  # a traceback's exit status would read as a finding
             course.cut_short(PASSWORDS.shown(f"{type(error).__name__}: {error}"))
     course.finish()
+    for target in results.targets:
+        target.repeat = sparing(out, target.repeat)
     results.signal = signals[0] if signals else None
     with writing_to(out, RUN_FILES):
         write_reports(results, out)
@@ -202,8 +204,7 @@ class _Course:
                 judged.get(check_id) or Verdict(check_id, "error", rule=rule, detail=detail)
                 for check_id, rule in RULES.items()
             ]
-            for check in target.checks:
-                vars(check).update(rewritten(vars(check), bounded))
+            target.checks = [Verdict(**rewritten(vars(one), bounded)) for one in target.checks]
             target.repeat = self._upgrade.repeat(target.runtime)
 
 

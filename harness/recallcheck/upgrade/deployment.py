@@ -7,9 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from recallcheck.contract.engine_target import EngineTarget
-from recallcheck.contract.scene import Scene
-from recallcheck.contract.target import Opened, Target
 from recallcheck.driver.address import Address
 from recallcheck.driver.engine import Engine, InProcess
 from recallcheck.driver.interface import Collection, Nearest
@@ -17,6 +14,8 @@ from recallcheck.hosting.other_process import Opener, handle_in_another_process
 from recallcheck.model.environment import StoreEnv
 from recallcheck.model.errors import EngineUnavailable
 from recallcheck.model.protocol import MemoryStore
+from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.target import Opened, Target
 from recallcheck.runtime.choice import Choice, ServerOptions, choose
 from recallcheck.runtime.cleanup import holding, sweep
 from recallcheck.runtime.lease import Lease
@@ -27,6 +26,7 @@ from recallcheck.runtime.versions import import_from, package_at
 from recallcheck.stores.codec import memory_owner
 from recallcheck.stores.labels import open_collection
 from recallcheck.stores.normalized import view_of
+from recallcheck.targets.engine import EngineTarget
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,27 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
-from recallcheck.contract.faults import once_it_answers
-from recallcheck.contract.history import Violation, seen, worse
-from recallcheck.contract.scene import Scene
-from recallcheck.contract.target import Target
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.host import UnusableStore
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput, Unsupported
+from recallcheck.oracle.outages import once_it_answers
+from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.steps import Violation, seen, worse
+from recallcheck.oracle.target import Target
 from recallcheck.results.evidence import Anomaly, Harm
+from recallcheck.results.policy import verdict_on
 from recallcheck.results.verdict import Verdict
+from recallcheck.results.words import describe
 from recallcheck.upgrade import checks
 from recallcheck.upgrade.checks import CONTENTS, READS, RULES, Read, Workload
 from recallcheck.upgrade.deployment import Deployment
 
 # What opening a store raises. InvalidInput is for a collection whose label has changed.
 CANNOT_OPEN = (EngineUnavailable, EngineRefused, InvalidInput, UnusableStore)
+_IF_REFUSED = "Follow the vendor's upgrade path through the versions between, or export and import."
 
 
 class Trial:
@@ -28,7 +32,7 @@ class Trial:
     ) -> None:
         self._deployment = deployment
         self._scene = Scene(target, target.usual_metric, f"{seed} upgrade", 0, stack)
-        self._scene.patient = True
+        self._scene.goes_on = True
         self._workload = Workload(self._scene, size)
         self._habits: set[Anomaly] = set()  # conventions that the old version broke already
         self._sound = list(READS)  # the reads that the old version got right
@@ -42,7 +46,7 @@ class Trial:
         scene, workload = self._scene, self._workload
 
         def write() -> None:
-            self._reopen()
+            self._scene.reopen()
             workload.write_bulk()
             if scene.target.view == "native":
                 self._index = self._deployment.settle(scene, workload.searches)
@@ -57,7 +61,7 @@ class Trial:
                 self._scene.need(*read.needs)
                 harm = self._harm_of(partial(read.body, self._workload))
                 if harm is None and read not in CONTENTS:
-                    self._reopen()
+                    self._scene.reopen()
                     harm = self._harm_of(partial(read.body, self._workload))
             except Unsupported as error:
                 self._settle(read.id, "unsupported", str(error))
@@ -90,7 +94,7 @@ class Trial:
             self._open_after(refusal)
             self._read(self._sound)
 
-        return self._judge(checks.RESTART, judge, "restart")
+        return self._judge(checks.RESTART, judge, "after the upgrade and a restart")
 
     def write_again(self) -> bool:
         def judge() -> None:
@@ -106,7 +110,7 @@ class Trial:
             self._open_after(refusal)
             self._read(CONTENTS)
 
-        return self._judge(checks.WRITES_LAST, judge, "restart")
+        return self._judge(checks.WRITES_LAST, judge, "after the upgrade and a restart")
 
     def _read(self, reads: Sequence[Read]) -> None:
         sound = [read for read in reads if read in self._sound]
@@ -114,17 +118,13 @@ class Trial:
             raise Unsupported("the old version got no read right, so none can be judged")
         self._scene.each(sound, lambda read: read.body(self._workload))
 
-    def _reopen(self) -> None:
-        self._scene.close_all()
-        self._scene.store = self._scene.second_handle()
-
     def _open_after(self, refusal: Exception | None) -> None:
         """`refusal` is why the server did not come up, if it did not."""
         scene, host = self._scene, self._deployment.server.host
 
         def open_it() -> None:
             try:
-                self._reopen()
+                self._scene.reopen()
                 if CONTENTS[0] in self._sound:
                     self._workload.knock()
             except CANNOT_OPEN as error:
@@ -144,26 +144,23 @@ class Trial:
     def _refused(self, words: str) -> Violation:
         release = self._deployment.release
         version = f"{self._deployment.server.product} {release.tag}"
-        evidence = seen(Anomaly.RAISED, words, cause="upgrade_refused", facts={"version": version})
-        if release.engine.versions.if_refused is not None:
-            evidence.facts["remedy"] = release.engine.versions.if_refused
-        return Violation(evidence)
+        title = f"{version} does not run on the old version's data"
+        fix = release.engine.versions.if_refused or _IF_REFUSED
+        return Violation(seen(Anomaly.RAISED, words, cause="upgrade_refused", title=title, fix=fix))
 
     def _attempt(self, action: Callable[[], None]) -> Violation | None:
         scene = self._scene
-        scene.worst = None
         try:
-            action()
-        except Violation as violation:
-            scene.worst = worse(scene.worst, violation)
+            worst = scene.worst_of(action)
         except Hung as hung:
-            facts = {"method": hung.method, "origin": hung.method}
-            scene.worst = worse(scene.worst, scene.violation(Anomaly.HUNG, str(hung), **facts))
+            worst = worse(scene.worst, scene.hang(hung))
         if scene.target.failure is not None:  # whatever was made of the errors that this caused
             raise UnusableStore(scene.target.failure)
-        return scene.worst
+        return worst
 
-    def _judge(self, check_id: str, action: Callable[[], None], *conditions: str) -> bool:
+    def _judge(
+        self, check_id: str, action: Callable[[], None], when: str = "after the upgrade"
+    ) -> bool:
         scene, started = self._scene, time.perf_counter()
         scene.observed = {"index": self._index} if self._index and "answers" in check_id else {}
         server = self._deployment.server
@@ -176,16 +173,21 @@ class Trial:
             if server.host is None or server.host.running():
                 raise
             violation = self._refused(self._with_log(error))
-        verdict = self._settle(check_id, "passed")
-        verdict.observed, verdict.seconds = scene.observed, round(time.perf_counter() - started, 3)
         if violation is None or violation.anomaly in self._habits:
+            self._settle(check_id, "passed")
+        else:
+            evidence = violation.evidence
+            if violation.harm is Harm.CRASH and not evidence.cause and server.host is not None:
+                evidence = replace(evidence, detail=self._with_log(evidence.detail))
+            title = evidence.title or f"{describe(evidence, RULES[check_id]).title}, {when}"
+            self.verdicts[check_id] = verdict_on(check_id, replace(evidence, title=title))
+        seconds = round(time.perf_counter() - started, 3)
+        self.verdicts[check_id] = verdict = replace(
+            self.verdicts[check_id], rule=RULES[check_id], observed=scene.observed, seconds=seconds
+        )
+        if not verdict.is_broken:
             return True
-        evidence = violation.evidence
-        if violation.harm is Harm.CRASH and not evidence.cause and server.host is not None:
-            evidence.detail = self._with_log(evidence.detail)
-        evidence.conditions = evidence.needs = ["upgrade", *conditions]
-        vars(verdict).update(vars(evidence), outcome="failed")
-        is_over = evidence.cause == "upgrade_refused" or violation.anomaly is Anomaly.HUNG
+        is_over = verdict.cause == "upgrade_refused" or verdict.anomaly == Anomaly.HUNG
         if is_over or check_id == checks.OPENS:
             # Not errors: the run has its verdict, and an error would say that it has none.
             for other in RULES.keys() - self.verdicts.keys():
@@ -193,9 +195,8 @@ class Trial:
             return False
         return True
 
-    def _settle(self, check_id: str, outcome: str, detail: str = "") -> Verdict:
+    def _settle(self, check_id: str, outcome: str, detail: str = "") -> None:
         self.verdicts[check_id] = Verdict(check_id, outcome, rule=RULES[check_id], detail=detail)
-        return self.verdicts[check_id]
 
 
 def already_broken(deployment: Deployment, violation: Violation) -> str:

@@ -1,1 +1,0 @@
-"""Private: the checks, one file a group."""

@@ -1,1 +1,0 @@
-"""Sequences of calls: the moves, which sequences are tried, and how they are played."""

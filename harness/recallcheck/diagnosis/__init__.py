@@ -1,0 +1,1 @@
+"""From a broken program to its cause, by experiment."""

@@ -1,0 +1,1 @@
+"""The reference, and how each kind of answer is held to it."""

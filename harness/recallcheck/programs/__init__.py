@@ -1,0 +1,1 @@
+"""Lists of steps: how they are enumerated, drawn, played, shrunk and printed."""

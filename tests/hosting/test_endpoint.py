@@ -169,7 +169,7 @@ def test_its_failure_is_shrunk_through_the_url():
     check = CHECKS["scores.best_match_comes_first"]
     [(verdict, _)] = verdicts(partial(by_url, store=SwapsTheLast), [check], finds_causes=True)
     assert (verdict.outcome, verdict.harm) == ("failed", "wrong")
-    assert verdict.steps == ["write 5 memories for 'ann'"]
+    assert " ".join(verdict.steps).count("true score") == 5  # of the check's ten
 
 
 @pytest.mark.parametrize(

@@ -198,3 +198,12 @@ class DeleteStopsAtAHundred(RichStore):
 
     def to_forget(self, user_id: str, where: Mapping[str, Any]) -> list[Row]:
         return super().to_forget(user_id, where)[:100]
+
+
+@mutant(harm="wrong", cause="old_vector", first="embedded_again")
+class TextWithMetadataKeepsTheVector(RichStore):
+    """Whenever metadata is given, it takes the way that embeds nothing."""
+
+    def edited(self, row: Row, content: str | None, metadata: Mapping[str, Any] | None) -> Row:
+        new = super().edited(row, content, metadata)
+        return new._replace(vector=row.vector) if metadata else new

@@ -314,3 +314,31 @@ class SplitsAJoinedKey(CorrectStore):
     def row(self, memory: Memory) -> Row:
         _user, _id = f"{memory.user_id}:{memory.memory_id}".split(":")
         return super().row(memory)
+
+
+@mutant(harm="leak", cause="shared_cache", first="later_pages")
+class NextPageIsReadAheadForAnyone(CorrectStore):
+    """The page after the last one given is kept under its number, with no user."""
+
+    _ahead: tuple[object, list[Memory]] = (None, [])
+
+    def recall_page(
+        self, user_id: str, page: int, page_size: int, sort_order: str = "desc"
+    ) -> list[Memory]:
+        own = super().recall_page(user_id, page, page_size, sort_order)
+        with self.lock:
+            rest = page_size, sort_order, self.sql("PRAGMA data_version"), self.db.total_changes
+            key, kept = self._ahead
+            self._ahead = (
+                (page + 1, rest),
+                super().recall_page(user_id, page + 1, page_size, sort_order),
+            )
+        return kept if kept and key == (page, rest) else own
+
+
+@mutant(harm="leak", first="lookalike_users")
+class GlobalUserIsSearchedToo(CorrectStore):
+    """The memories of the user "global" count as everyone's."""
+
+    def searchable(self, user_id: str) -> list[Row]:
+        return [row for user in {user_id, "global"} for row in self.rows(user)]

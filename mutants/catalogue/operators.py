@@ -272,3 +272,11 @@ class RangeComparesWithNone(RichStore):
     def ordered(self, found: Any, name: str, wanted: Any) -> bool:
         is_comparable = isinstance(found, str) == isinstance(wanted, str)
         return is_comparable and not isinstance(found, bool) and ORDERS[name](found, wanted)
+
+
+@mutant(harm="wrong", cause="keyword_pair", first="window")
+class UntilOverwritesSince(RichStore):
+    """Both bounds are written to one key of the filter."""
+
+    def in_window(self, micros: int, since: datetime | None, until: datetime | None) -> bool:
+        return super().in_window(micros, None if until else since, until)

@@ -292,3 +292,12 @@ class DecayReranksTheHits(CorrectStore):
         plain = request._replace(half_life=None, offset=0, top_k=request.offset + request.top_k)
         decayed = self.decayed(super().answer(plain), request.half_life)
         return self.cut(decayed, request.offset, request.top_k)
+
+
+@mutant(harm="crash", raises=ValueError, first="half_life")
+class DecayNeedsACandidate(CorrectStore):
+    """It takes `max` of the candidates, of which there may be none."""
+
+    def decayed(self, found: list[Scored], half_life: float) -> list[Scored]:
+        max(score for score, _ in found)
+        return super().decayed(found, half_life)

@@ -316,3 +316,23 @@ class FactsAreRecalledAsMemories(CorrectStore):
     def write_fact(self, user_id: str, fact: Fact) -> None:
         super().write_fact(user_id, fact)
         self.insert_batch([Memory(user_id=user_id, content=fact.value)])
+
+
+@mutant(harm="leak", first="belong_to_one_user")
+class DefaultUserIsAFallback(CorrectStore):
+    """A user who lacks a key reads that of the user "default"."""
+
+    def get(self, user_id: str, key: str) -> Entry | None:
+        return super().get(user_id, key) or super().get("default", key)
+
+
+@mutant(harm="loss", cause="inexact_ids delete_too_wide", first="keys_match")
+class DeleteTakesTheKeysBelow(CorrectStore):
+    """A key is taken for a path, so `a/b` goes with `a`."""
+
+    def delete(self, user_id: str, key: str) -> None:
+        with self.transaction():
+            for other in self.keys(user_id):
+                if other.startswith(f"{key}/"):
+                    super().delete(user_id, other)
+            super().delete(user_id, key)

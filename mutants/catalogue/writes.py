@@ -1,7 +1,8 @@
 """Stores whose rewrites, batches or deletes are incomplete."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from mutants.mutant import Capped, mutant
 from mutants.narrow import (
@@ -13,6 +14,7 @@ from mutants.narrow import (
     Log,
 )
 from mutants.store import CorrectStore, Request, Row, Scored
+from mutants.store.edits import RichStore
 from recallcheck import InvalidInput, Memory
 
 
@@ -311,3 +313,48 @@ class ForgetRefusesARepeatedId(CorrectStore):
         if len(set(ids)) < len(ids):
             raise InvalidInput("ids must be distinct")
         super().delete_rows(user, ids)
+
+
+@mutant(harm="loss", cause="delete_too_wide same_text", first="equal_texts")
+class ForgetGoesByText(CorrectStore):
+    """It deletes by a hash of the text, so the user's twins of a memory go with it."""
+
+    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
+        with self.transaction():
+            texts = {row.id: self.memory(row).content for row in self.rows(user)}
+            gone = {texts[one] for one in ids if one in texts}
+            super().delete_rows(user, [one for one, text in texts.items() if text in gone])
+
+
+@mutant(harm="loss", cause="cap", caps=(50, 1000), first="large_batch")
+class SessionIsTrimmed(Capped):
+    """Only a session's newest memories are kept, as in a chat buffer."""
+
+    def insert_batch(self, memories: Iterable[Memory]) -> None:
+        batch = list(memories)
+        with self.transaction():
+            super().insert_batch(batch)
+            for user, session in {(m.user_id, m.session_id) for m in batch if m.session_id}:
+                rows = [row for row in self.rows(user) if self.memory(row).session_id == session]
+                old = sorted(rows, key=self.position)[: -self.cap]
+                self.delete_rows(user, [row.id for row in old])
+
+
+@mutant(harm="loss", cause="update_wipes", first="precision")
+class UpdateRoundsLargeIntegers(RichStore):
+    """The merged metadata passes through doubles, the keys that were not given too."""
+
+    def edited(self, row: Row, content: str | None, metadata: Mapping[str, Any] | None) -> Row:
+        new = super().edited(row, content, metadata)
+        body = json.loads(new.body, parse_int=lambda digits: int(float(digits)))
+        return new._replace(body=json.dumps(body))
+
+
+@mutant(harm="wrong", first="iterator")
+class ForgetUsesUpItsIds(CorrectStore):
+    """It walks the ids once to check them, and again to delete."""
+
+    def forget(self, user_id: str, memory_ids: Iterable[str]) -> None:
+        for one in memory_ids:
+            self.check_text(one, "memory_ids")
+        super().forget(user_id, memory_ids)

@@ -53,7 +53,8 @@ class Edits:
         best, middle, worst = scene.write(scene.ladder([0.7, 0.5, 0.3]))
         expect_contents(scene)
         scene.update(best, content=scene.text(scene.at(0.1), "edited"))
-        scene.update(worst, content=scene.text(scene.at(0.9), "edited"))
+        tags = {"metadata": {"k": 2}} if scene.has("validation", "metadata") else {}
+        scene.update(worst, content=scene.text(scene.at(0.9), "edited"), **tags)
         if scene.has("metadata"):
             scene.update(middle, metadata={"k": 1})
         expect_search(scene, top_k=3)

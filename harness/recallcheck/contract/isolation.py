@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from recallcheck.contract.check import check
 from recallcheck.model.values import Memory
-from recallcheck.oracle.awkward import AWKWARD, LOOKALIKES
+from recallcheck.oracle.awkward import AWKWARD, BELOW_A, LOOKALIKES
 from recallcheck.oracle.comparisons import assert_belong
-from recallcheck.oracle.contents import assert_is_refusal, expect_contents
+from recallcheck.oracle.contents import assert_is_refusal, common_users, expect_contents
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.search import expect_search, lowest
 from recallcheck.oracle.steps import StoreRaised, Violation
-from recallcheck.oracle.timeline import expect_walks, read_after, walks
+from recallcheck.oracle.timeline import expect_walks, read_after, read_page, walks
 from recallcheck.oracle.vectors import spread
 from recallcheck.results.evidence import Harm
 
@@ -59,6 +59,17 @@ def _write_all_it_takes(scene: Scene, memories: Sequence[Memory]) -> list[Memory
     return written
 
 
+def _page_in_turns(scene: Scene, users: Sequence[str]) -> None:
+    """Each page is another user's than the one before, who must not get what was read ahead."""
+    for number, user in enumerate(users if scene.has("recall_page") else (), 1):
+        assert_belong(scene, user, read_page(scene, user, number, 2))
+    cursors: dict[str, str | None] = {}
+    for user in users if scene.has("recall_after") else ():
+        page = read_after(scene, user, cursors.get(user), 2)
+        assert_belong(scene, user, page.memories)
+        cursors[user] = page.next_cursor
+
+
 class Isolation:
     @check()
     def test_each_user_sees_their_own(self, scene: Scene) -> None:
@@ -92,6 +103,9 @@ class Isolation:
     def test_lookalike_users_are_apart(self, scene: Scene) -> None:
         """`a`, `A`, `a%`, `a_b` and `a-b` are five users."""
         _expect_apart(scene, LOOKALIKES)
+        if users := common_users(scene):
+            _write_all_it_takes(scene, [scene.memory(user_id=user) for user in users])
+            expect_contents(scene, scene.user_named("stranger"))
 
     @check("text_users", exotic=True)
     def test_users_are_not_numbers(self, scene: Scene) -> None:
@@ -109,7 +123,8 @@ class Isolation:
     @check("text_ids", exotic=True)
     def test_lookalike_ids_are_apart(self, scene: Scene) -> None:
         """Memory ids are matched exactly too, when written and when forgotten."""
-        memories = _write_all_it_takes(scene, [scene.memory(memory_id=one) for one in LOOKALIKES])
+        ids = LOOKALIKES + BELOW_A if scene.has("validation") else LOOKALIKES
+        memories = _write_all_it_takes(scene, [scene.memory(memory_id=one) for one in ids])
         expect_contents(scene)
         if scene.has("forget"):
             doomed = [m for m in memories if m.memory_id in ("a", "a%", "a_b", "\u00e9", "7")]
@@ -135,6 +150,8 @@ class Isolation:
         scene.write(mine + [scene.memory(user_id=bob, created_at=m.created_at) for m in mine])
         for by in walks(scene):
             expect_walks(scene, by, [2], ordered=False)
+        if scene.has("validation"):
+            _page_in_turns(scene, [scene.user, bob, scene.user])
 
     # A graph index may leave an outlier unreachable
     @check("matches", trials=3, varying=True)

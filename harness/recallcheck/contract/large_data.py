@@ -17,6 +17,11 @@ def at_times(scene: Scene, times: Sequence[datetime]) -> list[Memory]:
     return [replace(memory, created_at=moment) for memory, moment in pairs]
 
 
+def one_session(scene: Scene) -> str | None:
+    """For many memories to share, since a chat buffer has a cap for each session."""
+    return "long" if scene.has("validation", "metadata") else None
+
+
 def chat_history(scene: Scene, count: int) -> list[Memory]:
     """Bursts of messages that share an instant or lie a microsecond or a millisecond apart."""
     from faker import Faker  # slow to import
@@ -47,7 +52,8 @@ def long_history(scene: Scene) -> list[Memory]:
 def large_tie(scene: Scene) -> list[Memory]:
     """The five winners run from the first place to the last, so no fetch from one end has them."""
     count = scene.large(1100)
-    twins = sorted(scene.memories([scene.at(0.8)] * count), key=lambda memory: memory.memory_id)
+    twins = scene.memories([scene.at(0.8)] * count, session_id=one_session(scene))
+    twins.sort(key=lambda memory: memory.memory_id)
     batch, places = scene.shuffled(twins[5:]), [*range(0, count, -(-count // 4)), count - 1]
     for place, winner in zip(places, scene.shuffled(twins[:5]), strict=True):
         batch.insert(place, winner)

@@ -66,6 +66,15 @@ def _aged(scene: Scene, *cosines_and_days: tuple[float, float]) -> list[Memory]:
     ]
 
 
+def _expect_decay_of_nothing(scene: Scene) -> None:
+    """In each way that a search can be left with no candidate."""
+    expect_search(scene, user=scene.user_named("stranger"), top_k=5, half_life=_DAY)
+    if scene.has("min_score"):
+        expect_search(scene, top_k=5, half_life=_DAY, min_score=0.99)
+    if scene.has("where", "metadata"):
+        expect_search(scene, top_k=5, half_life=_DAY, where={"topic": "none"})
+
+
 class Scores:
     @check("search")
     def test_best_match_comes_first(self, scene: Scene) -> None:
@@ -146,6 +155,8 @@ class Scores:
         scene.write(scene.ladder(spread(10, 0.9, lowest(scene, -0.9))))
         for offset in (0, 1, 4, 8, 10, 50):
             expect_search(scene, top_k=4, offset=offset)
+        if scene.has("validation"):
+            expect_search(scene, user=scene.user_named("stranger"), top_k=4, offset=1)
 
     @check("search", "metric_scores", "half_life", "cosine", "given_times")
     def test_half_life_halves_the_score(self, scene: Scene) -> None:
@@ -155,6 +166,8 @@ class Scores:
         scene.clock.advance(_DAY / 4)
         expect_search(scene, top_k=5, half_life=3 * _DAY, scores=True)
         expect_search(scene, top_k=5)
+        if scene.has("validation"):
+            _expect_decay_of_nothing(scene)
 
     @check("search", "metric_scores", "half_life", "cosine", "given_times", data=long_history)
     def test_half_life_ranks_every_memory(self, scene: Scene) -> None:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from recallcheck.contract.check import check
-from recallcheck.oracle.awkward import AWKWARD, BY_CODE_POINT, LOOKALIKES
-from recallcheck.oracle.contents import expect_contents
+from recallcheck.oracle.awkward import AWKWARD, BELOW_A, BY_CODE_POINT, LOOKALIKES
+from recallcheck.oracle.contents import common_users, expect_contents
 from recallcheck.oracle.facts import (
     delete,
     expect_fact,
@@ -53,12 +53,18 @@ class Versions:
 
     @check("facts", exotic=True)
     def test_keys_match_exactly(self, scene: Scene) -> None:
-        """Lookalike and awkward keys are all different keys."""
+        """Lookalike and awkward keys are all different keys, when set and when deleted."""
         keys = dict.fromkeys([*LOOKALIKES, *AWKWARD.values()])
         first, *others = keys  # which most of the lookalikes look like
         for number, key in enumerate([first, *scene.variants(others, at_least=5)]):
             set_fact(scene, key, number)
         expect_facts(scene)
+        if scene.has("validation", "delete"):
+            for key in scene.variants(BELOW_A, at_least=1):
+                set_fact(scene, key, key)
+            for key in scene.variants(("a", "a%", "a_b", "a*", "\u00e9", "7"), at_least=1):
+                delete(scene, key)
+            expect_facts(scene)
 
     @check("facts", exotic=True)
     def test_facts_belong_to_one_user(self, scene: Scene) -> None:
@@ -72,6 +78,10 @@ class Versions:
         if scene.has("delete"):
             delete(scene, "c", scene.user_named("A"))
         expect_facts(scene)
+        if users := common_users(scene):
+            for user in users:
+                set_fact(scene, "e", f"of {user}", user)
+            expect_facts(scene, scene.user_named("a"))
 
     @check("facts", "insert_batch")
     def test_facts_and_memories_are_apart(self, scene: Scene) -> None:

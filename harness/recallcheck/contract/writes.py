@@ -5,10 +5,11 @@ from datetime import timedelta, timezone
 from typing import Any
 
 from recallcheck.contract.check import check
-from recallcheck.contract.large_data import large_tie, long_history
+from recallcheck.contract.large_data import large_tie, long_history, one_session
 from recallcheck.driver.batching import chunks
 from recallcheck.model.values import Memory
 from recallcheck.oracle.awkward import AWKWARD
+from recallcheck.oracle.comparisons import ids_of
 from recallcheck.oracle.contents import (
     expect_contents,
     expect_kept_or_refused,
@@ -26,8 +27,19 @@ from recallcheck.results.evidence import Anomaly
 
 
 def _expect_round_trip(scene: Scene, *metadatas: dict[str, Any]) -> None:
-    scene.write([scene.memory(metadata=metadata) for metadata in metadatas])
+    memories = scene.write([scene.memory(metadata=metadata) for metadata in metadatas])
     expect_contents(scene, whole=True)
+    if scene.has("validation", "update"):  # which reads them and writes them back
+        for memory in memories:
+            _edit(scene, memory, metadata={"added": "yes"})
+            _edit(scene, memory, content=scene.text())
+        expect_contents(scene, whole=True)
+
+
+def _edit(scene: Scene, memory: Memory, **changes: Any) -> None:
+    """What `update` returns is the `edits` group's matter."""
+    scene.call("update", memory.user_id, memory.memory_id, **changes)
+    scene.reference.update(memory.user_id, memory.memory_id, **changes)
 
 
 def _long(scene: Scene, characters: int) -> str:
@@ -161,10 +173,16 @@ class Writes:
     def test_equal_texts_are_separate_memories(self, scene: Scene) -> None:
         """A text that is written again under another id or user is another memory."""
         text = scene.text()
-        scene.write(scene.memories(2, content=text))
+        first, second = scene.write(scene.memories(2, content=text))
         for user in scene.user, scene.user_named("bob"):
             scene.write([scene.memory(user_id=user, content=text)])
         expect_contents(scene)
+        if scene.has("validation", "forget"):
+            scene.forget([first])
+            expect_contents(scene)
+        if scene.has("validation", "update"):
+            _edit(scene, second, content=scene.text())
+            expect_contents(scene)
 
     @check("rewrites")
     def test_a_rewrite_leaves_one_memory(self, scene: Scene) -> None:
@@ -240,13 +258,18 @@ class Writes:
 
     @check("given_ids")
     def test_an_iterator_is_never_used_up(self, scene: Scene) -> None:
-        """A batch that can be read only once is written whole or refused."""
+        """Memories or ids that can be read only once are all written or forgotten, or refused."""
         batch = scene.memories(3)
         scene.marks.add("iterator")  # which a step cannot hold
         with may_refuse(scene):
             scene.call("insert_batch", iter(batch))
             scene.reference.insert_batch(batch)
         expect_contents(scene)
+        if scene.has("validation", "forget"):
+            ids = ids_of(scene.write(scene.memories(2)))
+            with may_refuse(scene):
+                scene.forget_ids(scene.user, ids, as_iterator=True)
+            expect_contents(scene)
 
     @check()
     def test_a_large_batch_is_complete(self, scene: Scene) -> None:
@@ -254,7 +277,9 @@ class Writes:
         count, each = scene.sizes.batch_users, scene.sizes.batch_each
         scene.reported(count * each)
         users = [scene.user_named(f"user{number}") for number in range(count)]
-        written = scene.write([m for user in users for m in scene.memories(each, user_id=user)])
+        batch = scene.memories(each, user_id=users[0], session_id=one_session(scene))
+        batch += [memory for user in users[1:] for memory in scene.memories(each, user_id=user)]
+        written = scene.write(batch)
         expect_contents(scene)
         if scene.has("search", "ranking", "cosine") and scene.target.view != "native":
             for memory in scene.variants(scene.shuffled(written)[:10], at_least=2):

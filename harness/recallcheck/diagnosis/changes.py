@@ -77,6 +77,8 @@ def _has_operators(removal: Step) -> bool:
 
 
 def _of_a_wide_removal(case: Case, removal: Step) -> Confirmed | None:
+    if "same_text" in case.needs and case.only(*REMOVALS, "batch", "same_text", "equal_scores"):
+        return confirmed("delete_too_wide")
     if not case.only(*REMOVALS, "batch"):
         return case.unescaped()
     if removal.given.get("ids") == [] or removal.given.get("where") == {}:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from recallcheck.diagnosis.case import GONE, OF_PAGES, UNREAD, Case, Confirmed, confirmed
@@ -130,10 +130,10 @@ def of_keywords(case: Case) -> Confirmed | None:
         return confirmed("keyword_pair", subject="where and paging", rule="")
     if not _shows_on_one_memory(case, keywords):
         return None
-    if set(keywords) <= {"since", "until"}:
-        return confirmed("window", subject=" and ".join(keywords), **_misread(case, keywords[0]))
+    if keywords in (["since"], ["until"]):
+        return confirmed("window", subject=keywords[0], **_misread(case, keywords[0]))
     if len(keywords) > 1:
-        rule = " ".join(RULES[name] for name in keywords)
+        rule = " ".join(dict.fromkeys(RULES[name] for name in keywords))
         return confirmed("keyword_pair", subject=" and ".join(keywords), rule=rule)
     if keywords != ["where"]:
         return confirmed(keywords[0], **_misread(case, keywords[0]))
@@ -207,7 +207,8 @@ def _misread(case: Case, keyword: str) -> dict[str, str]:
     found = case.play(other) if other is not program else None
     is_ignored = found is not None and found.anomaly is case.anomaly
     value = given.get(keyword)
-    how = f"is not applied when it is {value!r:.60}" if is_ignored else "gives the wrong memories"
+    shown = value.isoformat() if isinstance(value, datetime) else f"{value!r:.60}"
+    how = f"is not applied when it is {shown}" if is_ignored else "gives the wrong memories"
     return {
         "how": "gives wrong scores" if case.anomaly is Anomaly.SCORE else how,
         "rule": RULES[keyword],

@@ -35,6 +35,12 @@ LOOKALIKES = (
     *("\u00e9", "e\u0301", "e", "\uff41", "7", "07", "7.0"),
 )
 
+# What a store that takes a name for a path would put under "a".
+BELOW_A = ("a/b", "a:b", "a#0")
+
+# Users whose data a store may take for everyone's.
+COMMON_USERS = ("default", "global", "shared", "public", "system", "anonymous")
+
 # In code point order, which differs from numeric order, a locale's and UTF-16's.
 BY_CODE_POINT = (
     *("10", "9", "B", "Z", "_a", "a", "a-c", "ab", "z"),

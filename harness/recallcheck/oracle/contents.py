@@ -8,6 +8,7 @@ from typing import Any
 
 from recallcheck.model.errors import EngineRefused, InvalidInput, Unsupported
 from recallcheck.model.values import Memory
+from recallcheck.oracle.awkward import COMMON_USERS
 from recallcheck.oracle.comparisons import assert_all_there, assert_belong, why_absent
 from recallcheck.oracle.lookups import sample
 from recallcheck.oracle.scene import Scene, expectation
@@ -22,6 +23,12 @@ __tracebackhide__ = True
 _MOST = 1000  # the largest k and page size that every store must accept
 _FEW_USERS = 4
 _SMALL = 64  # up to here an approximate index has no excuse for missing a row
+
+
+def common_users(scene: Scene) -> tuple[str, ...]:
+    """These names are not the scene's own, so they are used only where no one else has data."""
+    is_alone = scene.target.view == "custom" and not scene.target.keeps_old_data
+    return COMMON_USERS if is_alone and scene.has("text_users") else ()
 
 
 def listings(scene: Scene, user: str, size: int) -> Iterator[list[Memory]]:

@@ -260,8 +260,9 @@ class Scene(Data):
         """Forget these memories, which belong to one user."""
         self.forget_ids(memories[0].user_id, [memory.memory_id for memory in memories])
 
-    def forget_ids(self, user: str, ids: Sequence[str]) -> None:
-        self.call("forget", user, list(ids))
+    def forget_ids(self, user: str, ids: Sequence[str], as_iterator: bool = False) -> None:
+        step = Step.of_call("forget", (user, list(ids)), {})
+        self._call(step, step.giving(ids=iter(ids)) if as_iterator else None)
         self.reference.forget(user, ids)
 
     def forget_user(self, user: str) -> None:

@@ -284,3 +284,57 @@ class Hybrid(CorrectStore):
             Scored(0.7 * score + 0.3 * shared(row), row)
             for score, row in super().scored(rows, query)
         ]
+
+
+class NoScores(CorrectStore):
+    """Its engine gives the hits in order, and no number with them."""
+
+    traits = Traits(scores="none")
+    placeholder: Any = None
+
+    def search(self, user_id: str, query: str, top_k: int = 3, **keywords: Any) -> list[Hit]:  # type: ignore[override]
+        hits = super().search(user_id, query, top_k, **keywords)
+        return [Hit(hit.memory, self.placeholder) for hit in hits]
+
+
+class ZeroForAScore(NoScores):
+    placeholder = 0.0
+
+
+class NewestFirstOnly(CorrectStore):
+    def check_order(self, sort_order: str) -> str:
+        if sort_order != "desc":
+            raise InvalidInput("sort_order must be 'desc'")
+        return sort_order
+
+
+class RefusesRepeats(CorrectStore):
+    """A user has each text once. That is a convention, which one check reports."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        with self.transaction():
+            there = [old for user in {row.user for row in rows} for old in self.rivals(user)]
+            holders = {self.claim(old): (old.user, old.id) for old in there}
+            for row in rows:
+                if holders.setdefault(self.claim(row), (row.user, row.id)) != (row.user, row.id):
+                    raise InvalidInput("that text is already stored")
+            super().write_rows(rows)
+
+    def rivals(self, user: str) -> list[Row]:
+        return self.select("user = ?", user)
+
+    def claim(self, row: Row) -> object:
+        return row.user, self.memory(row).content
+
+
+class RefusesUnchangedTextsToo(RefusesRepeats):
+    """It looks for the text before it looks at the id."""
+
+    def write_rows(self, rows: Sequence[Row]) -> None:
+        with self.transaction():
+            there = {
+                self.claim(old) for user in {r.user for r in rows} for old in self.rivals(user)
+            }
+            if not there.isdisjoint(map(self.claim, rows)):
+                raise InvalidInput("that text is already stored")
+            super().write_rows(rows)

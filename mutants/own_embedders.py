@@ -54,6 +54,25 @@ class SharedWordsOnly(BagOfWords):
         return [hit for hit in super().scored(rows, query) if hit.score > 0]
 
 
+class KeywordsOnly(SharedWordsOnly):
+    """Its index has only words of two or more Latin letters, or numbers. An emoji is neither."""
+
+    def vector(self, text: str, field: str) -> Vector:
+        if field == "query":
+            _ASKED.set(text)
+        return super().vector(text, field)
+
+    def scored(self, rows: list[Row], query: Floats) -> list[Scored]:
+        asked = self.terms(_ASKED.get())
+        found = [(self.terms(text_of(row)), row) for row in rows]
+        return [
+            Scored(len(asked & own) / len(asked | own), row) for own, row in found if asked & own
+        ]
+
+    def terms(self, text: str) -> set[str]:
+        return set(re.findall(r"[a-z]{2,}|[0-9]+", text.lower()))
+
+
 class HashedWithAFloor(SharedWordsOnly):
     """Only equal texts are alike, and the half of the rest that score below 0 are dropped."""
 

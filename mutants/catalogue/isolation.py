@@ -14,10 +14,11 @@ from mutants.narrow import (
     Approximate,
     AssignedIds,
     OwnEmbedder,
+    RefusesRepeats,
     UuidIds,
 )
 from mutants.store import CorrectStore, Request, Row
-from recallcheck import Memory, Page
+from recallcheck import InvalidInput, Memory, Page
 
 
 @mutant(harm="leak", cause="global_ids")
@@ -342,3 +343,14 @@ class GlobalUserIsSearchedToo(CorrectStore):
 
     def searchable(self, user_id: str) -> list[Row]:
         return [row for user in {user_id, "global"} for row in self.rows(user)]
+
+
+@mutant(harm="crash", cause="text_taken", raises=InvalidInput, first="share_a_text")
+class TextIsUniqueAcrossUsers(RefusesRepeats):
+    """The test for a repeated text has no condition on the user."""
+
+    def rivals(self, user: str) -> list[Row]:
+        return self.select("true")
+
+    def claim(self, row: Row) -> object:
+        return self.memory(row).content

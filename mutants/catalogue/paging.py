@@ -14,6 +14,7 @@ from mutants.narrow import (
     PAGES,
     AssignedIds,
     AssignedTimes,
+    NewestFirstOnly,
 )
 from mutants.store import CorrectStore, Row
 from recallcheck import Memory, Page
@@ -362,3 +363,11 @@ class CursorMovesWhenUsed(CorrectStore):
         else:
             self.moved[cursor] = page.next_cursor
         return page
+
+
+@mutant(harm="wrong", cause="time_order", first="pages_follow_time")
+class OneDirectionFollowsIds(NewestFirstOnly):
+    """It refuses oldest first, and its one order is not by time."""
+
+    def position(self, row: Row) -> list[Any]:
+        return [row.id, row.micros]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mutants.mutant import Capped, mutant
-from mutants.narrow import SEARCH, Approximate, DotOnly, HalfPrecision, L2Only
+from mutants.narrow import SEARCH, Approximate, DotOnly, HalfPrecision, L2Only, NoScores
 from mutants.store import CorrectStore, Floats, Request, Row, Scored, sums, to_micros
-from recallcheck import Hit
+from recallcheck import Hit, Traits
 
 
 @mutant(harm="wrong", cause="distance_as_score score_formula")
@@ -301,3 +301,18 @@ class DecayNeedsACandidate(CorrectStore):
     def decayed(self, found: list[Scored], half_life: float) -> list[Scored]:
         max(score for score, _ in found)
         return super().decayed(found, half_life)
+
+
+@mutant(harm="wrong", cause="scores_none")
+class GivesNoScoresUndeclared(NoScores):
+    """The order is right, and every score is None."""
+
+    traits = Traits()
+
+
+@mutant(harm="wrong", cause="worst_first sort_order")
+class WorstFirstWithNoScores(NoScores):
+    """With no score to show it, the order is still wrong."""
+
+    def rank(self, hit: Scored) -> tuple[Any, ...]:
+        return hit.score, hit.row.id

@@ -12,7 +12,9 @@ from mutants.narrow import (
     AssignedIds,
     FlatMetadata,
     Log,
+    RefusesRepeats,
 )
+from mutants.own_embedders import KeywordsOnly
 from mutants.store import CorrectStore, Request, Row, Scored
 from mutants.store.edits import RichStore
 from recallcheck import InvalidInput, Memory
@@ -358,3 +360,16 @@ class ForgetUsesUpItsIds(CorrectStore):
         for one in memory_ids:
             self.check_text(one, "memory_ids")
         super().forget(user_id, memory_ids)
+
+
+@mutant(harm="convention", raises=InvalidInput, first="equal_texts")
+class RepeatedTextIsRefused(RefusesRepeats):
+    """A user cannot say the same thing twice."""
+
+
+@mutant(harm="loss", methods=SEARCH, first="awkward_text")
+class KeywordStoreDropsTextWithANewline(KeywordsOnly):
+    """It could search that text, so the loss shows."""
+
+    def insert_batch(self, memories: Iterable[Memory]) -> None:
+        super().insert_batch(memory for memory in memories if "\n" not in memory.content)

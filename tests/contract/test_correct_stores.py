@@ -3,18 +3,29 @@
 from functools import partial
 
 import pytest
-from mutants import narrow
+from mutants import narrow, own_embedders
+from mutants.catalogue.isolation import TextIsUniqueAcrossUsers
 from mutants.store import CorrectStore
 from mutants.store.edits import RichStore
 from mutants.trial import false_alarms, verdicts
 
+from recallcheck import Traits
 from recallcheck.contract.checks import all_checks
+from recallcheck.results.findings import findings_of
 
 QUICK = all_checks("quick")
 
 
 def with_only(methods, env):
     return narrow.only(CorrectStore(env), methods)
+
+
+def keyword_search_alone(env):
+    return narrow.only(own_embedders.KeywordsOnly(env), narrow.SEARCH)
+
+
+class KeywordsWithNoScores(narrow.NoScores, own_embedders.KeywordsOnly):
+    traits = Traits(own_embedder=True, scores="none")
 
 
 # Each with a check that it must still be judged by, so that "all unsupported" cannot pass.
@@ -40,6 +51,12 @@ NARROWED = {
     "late writes": (narrow.ReadsFromAReplica, "visibility.a_write_shows_at_once"),
     "ordered scores": (narrow.ScaleOfItsOwn, "scores.cosine_is_the_cosine"),
     "opaque scores": (narrow.Hybrid, "filters.only_equal_values_match"),
+    "no scores": (narrow.NoScores, "scores.best_match_comes_first"),
+    "no scores but zeros": (narrow.ZeroForAScore, "ties.equal_scores_order_by_id"),
+    "no scores from keywords": (KeywordsWithNoScores, "ranking.a_text_finds_its_memory_first"),
+    "keyword search": (own_embedders.KeywordsOnly, "writes.awkward_text_comes_back"),
+    "keyword search alone": (keyword_search_alone, "writes.awkward_text_comes_back"),
+    "newest first only": (narrow.NewestFirstOnly, "paging.cursor_follows_time"),
     "async": (narrow.asynchronous, "durability.writes_survive_a_new_process"),
     "search only": (partial(with_only, narrow.SEARCH), "writes.every_field_comes_back"),
     "pages only": (partial(with_only, narrow.PAGES), "writes.every_field_comes_back"),
@@ -66,6 +83,22 @@ def test_a_narrower_store_fails_nothing(name):
     alarms = {v.id: v.detail for v in judged.values() if v.outcome not in ("passed", "unsupported")}
     assert alarms == {}
     assert judged[still_judged].outcome == "passed"
+
+
+@pytest.mark.parametrize("factory", [narrow.RefusesRepeats, narrow.RefusesUnchangedTextsToo])
+@pytest.mark.slow
+def test_refusing_a_repeated_text_is_one_convention(factory):
+    judged = {verdict.id: verdict for verdict, _ in verdicts(factory, QUICK)}
+    broken = {v.id: v.harm for v in judged.values() if v.outcome not in ("passed", "unsupported")}
+    assert broken == {"writes.equal_texts_are_separate_memories": "convention"}
+    assert judged["sequences.memories_side_by_side"].outcome == "passed"
+
+
+def test_refusing_another_users_repeated_text_is_harm_under_its_own_title():
+    checks = [check for check in QUICK if "text" in check.id or "insertion_order" in check.id]
+    judged = [one for one, _ in verdicts(TextIsUniqueAcrossUsers, checks, finds_causes=True)]
+    [harm] = [finding for finding in findings_of(judged) if finding.harm.gates]
+    assert harm.words.title == "A text is refused because another user has it"
 
 
 def outcome(factory, check_id, seed=0):

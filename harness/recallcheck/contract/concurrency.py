@@ -99,7 +99,7 @@ def _expect_walks_while(scene: Scene, stable: Sequence[Memory], churn: Callable[
     with _threads() as pool:
         writer = pool.submit(keep_writing)
         try:
-            for order in directions(scene):
+            for order in directions(scene, "recall_after"):
                 cursor, got = None, list[str]()
                 while not writer.done() and len(got) < 50 * len(stable):
                     if not wrote.wait(0.1):

@@ -105,7 +105,7 @@ class Paging:
         """A page past the end is empty, and so is the first page of an unknown user."""
         scene.write(scene.memories(6))
         asked = [(scene.user, 3), (scene.user, 4), (scene.user, 500), (scene.user_named("bob"), 1)]
-        for order in directions(scene):
+        for order in directions(scene, "recall_page"):
             for user, page in asked:
                 got = read_page(scene, user, page, 3, order)
                 assert_positions(scene, [], got, user)
@@ -191,13 +191,13 @@ class Paging:
     def test_cursor_survives_inserts(self, scene: Scene) -> None:
         """Memories written between steps, behind the cursor or ahead, displace no other."""
         scene.write(scene.memories(scene.sizes.walked))
-        for order in directions(scene):
+        for order in directions(scene, "recall_after"):
             expect_walk_despite(scene, "insert", 4, order)
 
     @check("recall_after", "forget")
     def test_cursor_survives_deletes(self, scene: Scene) -> None:
         """Forgetting memories between steps, even the cursor's own, displaces no other."""
-        for order in directions(scene):
+        for order in directions(scene, "recall_after"):
             scene.write(scene.memories(scene.sizes.walked))
             expect_walk_despite(scene, "forget", 4, order)
 
@@ -205,7 +205,7 @@ class Paging:
     def test_cursor_survives_rewrites(self, scene: Scene) -> None:
         """A memory rewritten between steps with the same `created_at` still comes once."""
         scene.write(scene.memories(scene.sizes.walked))
-        for order in directions(scene):
+        for order in directions(scene, "recall_after"):
             expect_walk_despite(scene, "rewrite", 4, order)
 
     @check("recall_after", "given_times")
@@ -232,7 +232,7 @@ class Paging:
         # Each numbered page costs some engines a read of them all, so the cursor does the walk.
         expect_walks(scene, walks(scene)[-1], [1000])
         if scene.has("recall_page", "recall_after", "given_times"):
-            for order, page in zip(directions(scene) * 2, (17, 20), strict=False):
+            for order, page in zip(directions(scene, "recall_page") * 2, (17, 20), strict=False):
                 if scene.has("deep_pages"):
                     _expect_page(scene, memories, page, order)
                     continue

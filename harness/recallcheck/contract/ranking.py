@@ -102,7 +102,7 @@ class Ranking:
         for memory in old[:2]:
             expect_no_trace(scene, memory.content)
 
-    @check("matches", since=2)
+    @check("matches", "scores", since=2)
     def test_scores_descend(self, scene: Scene) -> None:
         """Whatever their scale, scores are numbers, and no hit scores above an earlier one."""
         memories, query = _written(scene)
@@ -119,7 +119,7 @@ class Ranking:
         """`offset` continues the list that one search gives, ties aside."""
         expect_pages(scene, _written(scene)[1])
 
-    @check("matches", "min_score", since=2)
+    @check("matches", "scores", "min_score", since=2)
     def test_min_score_cuts_its_own_scores(self, scene: Scene) -> None:
         """A threshold between two of the store's own scores keeps just the hits above it."""
         expect_cuts(scene, _written(scene)[1])
@@ -133,7 +133,7 @@ class Ranking:
         expect_restricted(scene, query, _TOPICS)
 
     # A store that assigns ids may take a text that is said twice for one memory.
-    @check("matches", "given_ids", since=2)
+    @check("matches", "given_ids", "equal_texts", since=2)
     def test_equal_texts_tie(self, scene: Scene) -> None:
         """Memories with the same text and time come together, with one score."""
         memories, _ = unrelated(scene, 6)

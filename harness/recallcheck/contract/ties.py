@@ -170,7 +170,7 @@ class Ties:
                 scene, first, hit_ids(expect_own_hits(scene, top_k=5)), Anomaly.UNSTEADY
             )
 
-    @check("search", "replace", trials=3, varying=True)
+    @check("search", "replace", "unchanged_texts", trials=3, varying=True)
     def test_a_rewrite_changes_nothing(self, scene: Scene) -> None:
         """Writing tied memories again, unchanged, leaves the list as it was."""
         twins = {memory.memory_id: memory for memory in scene.write(_twins(scene, 30))}

@@ -69,6 +69,18 @@ def _expect_rewrite_as_declared(scene: Scene) -> None:
         expect_contents(scene)
 
 
+def _expect_a_repeat_to_change_nothing(scene: Scene, text: str) -> None:
+    """Only here is such a store sent a repeat. Every other check goes on with distinct texts."""
+    scene.write([scene.memory(content=text)])
+    twin = scene.memory(content=text)
+    if scene.is_refused("insert_batch", [twin]):
+        detail = "a text that the user already has was refused under a new id"
+        scene.note(scene.violation(Anomaly.REPEAT_REFUSED, detail, "two memories", "an exception"))
+    else:
+        scene.reference.insert_batch([twin])
+    expect_contents(scene)
+
+
 @expectation
 def expect_stored(scene: Scene, memories: list[Memory]) -> None:
     if not are_stored(scene, memories):
@@ -173,6 +185,9 @@ class Writes:
     def test_equal_texts_are_separate_memories(self, scene: Scene) -> None:
         """A text that is written again under another id or user is another memory."""
         text = scene.text()
+        if not scene.has("equal_texts"):
+            _expect_a_repeat_to_change_nothing(scene, text)
+            return
         first, second = scene.write(scene.memories(2, content=text))
         for user in scene.user, scene.user_named("bob"):
             scene.write([scene.memory(user_id=user, content=text)])
@@ -204,7 +219,7 @@ class Writes:
         scene.write([changed, scene.rewritten(old[1], session_id=None, metadata={})])
         expect_contents(scene, whole=True)
 
-    @check("replace", "metadata")
+    @check("replace", "metadata", "unchanged_texts")
     def test_a_rewrite_may_keep_its_text(self, scene: Scene) -> None:
         """The other fields change, though there is nothing new to embed."""
         [old] = scene.write([scene.memory(session_id="old", metadata={"x": "1"})])

@@ -103,6 +103,11 @@ CAUSES = {
         "One user's read is answered from another's earlier read",
         "Put the user id in the key of every cache.",
     ),
+    "text_taken": (
+        "A text is refused because another user has it",
+        "Look for a repeated text among that user's memories only. The refusal also tells one "
+        "user what another has stored.",
+    ),
     # Values that are taken for code, or changed
     "unescaped": ("A quote or a backslash in {subject} is read as code", _ESCAPE),
     "reserved_key": (
@@ -350,6 +355,10 @@ CAUSES = {
     "scores_opaque": (
         "The ranking does not follow the metric alone",
         f"Rank by the metric of the two whole vectors. {_OPAQUE}",
+    ),
+    "scores_none": (
+        "Hits come with no scores",
+        f"Return the metric's value with each hit. {_BY_DESIGN}",
     ),
     "rewrites_append": (
         "Writing a known id adds a second memory and keeps the old one",

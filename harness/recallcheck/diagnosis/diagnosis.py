@@ -248,6 +248,8 @@ def _may_be_behind(root: _Root, violation: Violation, evidence: Evidence) -> boo
     """A leak never joins a lesser harm. Faults that need nothing must look alike in every way."""
     if (evidence.harm is Harm.LEAK) != (root.evidence.harm is Harm.LEAK):
         return False
+    if (violation.anomaly is Anomaly.TEXT_TAKEN) != (root.seen == Anomaly.TEXT_TAKEN):
+        return False  # though one line raises both
     facts, own = root.evidence.facts, violation.evidence.facts
     if Harm.CRASH in (evidence.harm, root.evidence.harm):
         return "origin" in own and facts.get("origin") == own["origin"]

@@ -53,6 +53,8 @@ def cause_of(case: Case) -> Confirmed | None:
 
 
 def _of_a_crash(case: Case) -> Confirmed | None:
+    if case.anomaly is Anomaly.TEXT_TAKEN:
+        return confirmed("text_taken") if "other_user" in case.needs else None
     is_lone = case.program.last.action in ("forget", "delete") and len(case.program.steps) == 1
     if is_lone and case.only() and _is_right_if_there(case):
         return confirmed("absent_raises")

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
+from numbers import Real
 from typing import Any, NamedTuple
 
 from recallcheck.hosting.calls import Hung
@@ -43,6 +44,7 @@ def suspects_of(target: Target) -> list[Suspect]:
         _timestamps,
         _metadata,
         _rewrites,
+        _no_scores,
         _query,
         _scores,
         _min_recall,
@@ -83,7 +85,9 @@ def shows_floor(target: Target) -> bool:
         toward, away = scene.write(scene.ladder([0.6, -0.6]))
         hits = scene.call("search", scene.user, scene.query, top_k=5)
         scores = {hit.memory.content: hit.score for hit in hits}
-        return toward.content in scores and scores.get(away.content, 0) == 0
+        if toward.content not in scores or away.content not in scores:
+            return toward.content in scores
+        return bool(scores[away.content] == 0 != scores[toward.content])  # or 0 is for no score
     return False
 
 
@@ -213,6 +217,22 @@ def _rewrites(target: Target) -> Suspect | None:
     return Suspect("rewrites_ignore", ("rewrites", "ignore"), "A rewrite is ignored.")
 
 
+def _no_scores(target: Target) -> Suspect | None:
+    """Whether a whole match and a partial one get no number, or the same one."""
+    with _scene(target) as scene:
+        scene.need("matches", "scores")
+        memories, query = unrelated(scene, 6)
+        asked = query, scene.write(memories)[0].content
+        hits = [hit for text in asked for hit in scene.call("search", scene.user, text, top_k=6)]
+    given = {
+        h.score if isinstance(h.score, Real) and not math.isnan(h.score) else None for h in hits
+    }
+    if len(hits) < 3 or len(given) > 1:
+        return None
+    seen = "No hit has a score." if given == {None} else "Every hit has the same score."
+    return Suspect("scores_none", ("scores", "none"), seen)
+
+
 def _query(target: Target) -> Suspect | None:
     """What the query does to the order, which needs no planted vector to see."""
     with _scene(target) as scene:
@@ -227,7 +247,7 @@ def _query(target: Target) -> Suspect | None:
         return None
     if all(len(one) > 1 and one[-1] == text for one, text in zip(lists, texts, strict=True)):
         return Suspect("worst_first")
-    if [one[0] for one in lists] != texts:
+    if [one[0] for one in lists] != texts or target.lacks("scores"):
         return None
     rising = [hits for hits in (*answers, mixed) if hits and hits[0].score < hits[-1].score]
     if rising and all(_runs_down(-hit.score for hit in hits) for hits in (*answers, mixed)):
@@ -266,6 +286,8 @@ def _scores(target: Target) -> Suspect | None:
         for metric in "l2", "dot":
             if _runs_down(one[metric] for one in uneven):
                 return Suspect(f"{metric}_for_cosine")
+    if target.lacks("scores"):
+        return None
     worst = max(abs(one["given"] - one["cosine"]) for one in level)
     if target.traits.scores == "metric" and worst <= 0.005:  # more is another scale, not rounding
         if worst <= target.traits.score_tolerance:
@@ -294,7 +316,7 @@ def _scored(scene: Scene, user: str) -> list[dict[str, float]]:
     for hit in scene.call("search", user, scene.query, top_k=12):
         vector = scene.embedder.embed(hit.memory.content).tolist()
         true = {metric: true_score(metric, query, vector) for metric in METRICS}
-        found.append(true | {"given": float(hit.score)})
+        found.append(true | {"given": float(hit.score) if scene.has("scores") else math.nan})
     return found
 
 

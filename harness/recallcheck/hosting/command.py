@@ -116,7 +116,7 @@ class _Memory(msgspec.Struct):
 
 class _Hit(msgspec.Struct):
     memory: _Memory
-    score: float | None  # which is how JavaScript writes NaN
+    score: float | None = None  # null is how JavaScript writes NaN
 
 
 class _Page(msgspec.Struct):

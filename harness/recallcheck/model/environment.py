@@ -44,7 +44,7 @@ class Traits:
         for metric in self.metrics:
             valid.choice(metric, "metrics", METRICS)
         valid.choice(self.rewrites, "rewrites", ("replace", "append", "refuse", "ignore"))
-        valid.choice(self.scores, "scores", ("metric", "ordered", "opaque"))
+        valid.choice(self.scores, "scores", ("metric", "ordered", "opaque", "none"))
         for operator in valid.batch(self.filters, "filters"):
             valid.choice(operator, "filters", OPERATORS)
         if not 0 <= valid.number(self.settle, "settle") <= _MOST_SETTLE:

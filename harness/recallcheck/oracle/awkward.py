@@ -4,6 +4,8 @@ import re
 
 PLAIN_NAME = re.compile(r"[a-z0-9-]{1,40}")
 PLAIN_TEXT = re.compile(r"[A-Za-z0-9][A-Za-z0-9 .]{0,200}")
+# One that no tokenizer splits or drops for its length or its script.
+PLAIN_WORD = re.compile(r"(?<!\S)[A-Za-z]{4,40}(?!\S)")
 
 AWKWARD = {
     "single quote": "it's",

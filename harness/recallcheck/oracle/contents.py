@@ -8,7 +8,7 @@ from typing import Any
 
 from recallcheck.model.errors import EngineRefused, InvalidInput, Unsupported
 from recallcheck.model.values import Memory
-from recallcheck.oracle.awkward import COMMON_USERS
+from recallcheck.oracle.awkward import COMMON_USERS, PLAIN_WORD
 from recallcheck.oracle.comparisons import assert_all_there, assert_belong, why_absent
 from recallcheck.oracle.lookups import sample
 from recallcheck.oracle.scene import Scene, expectation
@@ -109,6 +109,8 @@ def expect_found(scene: Scene, user: str, size: int | None = None, whole: bool =
             hits = expect_own_hits(scene, memory.content, user, top_k=top_k)
             assert_belong(scene, user, [hit.memory for hit in hits], whole)
             found.update(dict.fromkeys(hit_ids(hits)))
+            if not hits and _may_be_unsearchable(scene, memory.content):
+                live = {one: other for one, other in live.items() if other is not memory}
     got, recall = list(found), scene.traits.min_recall
     if len(live) <= top_k:
         assert_all_there(scene, user, sorted(live), got, Anomaly.MISSED, recall)
@@ -117,6 +119,11 @@ def expect_found(scene: Scene, user: str, size: int | None = None, whole: bool =
         anomaly, facts = why_absent(scene, user, missing, len(got), Anomaly.MISSED)
         detail = f"{len(got):,} hits of {len(live):,} memories, for top_k={top_k:,}"
         raise scene.violation(anomaly, detail, **facts)
+
+
+def _may_be_unsearchable(scene: Scene, text: str) -> bool:
+    """A keyword index holds nothing of an emoji, so only a listing can tell that it is lost."""
+    return scene.target.shape.searches_by_keyword and PLAIN_WORD.search(text) is None
 
 
 def assert_is_refusal(scene: Scene, raised: StoreRaised, field: str) -> None:

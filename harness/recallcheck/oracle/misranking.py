@@ -89,6 +89,7 @@ class Answer:
         below = {one for one in matching if raw[one] <= scene.tolerance(0)}
         reported = [hit.score for hit in self.hits if hit.memory.memory_id in below]
         at_zero = all(isinstance(s, Real) and abs(s) <= scene.tolerance(0) for s in reported)
+        at_zero |= not scene.has("scores")
         if scene.metric == "cosine" and at_zero and (floor is None or floor <= 0):
             optional |= below
             scores = {one: max(score, 0.0) for one, score in scores.items()}

@@ -26,7 +26,7 @@ def may_pool(scene: Scene) -> bool:
     A store with its own embedder is taken to, unless it declares `scores="ordered"`.
     """
     traits = scene.traits
-    return traits.scores == "opaque" or (traits.own_embedder and traits.scores == "metric")
+    return traits.scores == "opaque" or (traits.own_embedder and traits.scores != "ordered")
 
 
 def _score(hit: Hit) -> float:
@@ -36,6 +36,8 @@ def _score(hit: Hit) -> float:
 
 
 def _tie(scene: Scene, a: Hit, b: Hit) -> bool:
+    if not scene.has("scores"):  # planted vectors are all apart, and another model's may all tie
+        return scene.traits.own_embedder
     noise = _BATCH_NOISE * abs(_score(a)) if scene.traits.own_embedder else 0
     return abs(_score(a) - _score(b)) <= max(2 * scene.tolerance(_score(a)), noise)
 
@@ -135,7 +137,8 @@ def assert_same(
     given = {hit.memory.content for hit in got}
     shared = [hit for hit in got if hit.memory.content in known]
     absent = [hit for hit in expected if hit.memory.content not in given]
-    if pooled and not all(_tie(scene, known[hit.memory.content], hit) for hit in shared):
+    is_steady = all(_tie(scene, known[hit.memory.content], hit) for hit in shared)
+    if pooled and not (is_steady and scene.has("scores")):
         owed = expected[: math.ceil(len(expected) * 2 / 3)]
         holds = _within_recall(scene, sum(hit in owed for hit in absent), len(owed))
     elif (
@@ -241,6 +244,8 @@ def expect_restricted(scene: Scene, query: str, topics: Sequence[str]) -> None:
 def expect_ties(scene: Scene, texts: Sequence[str]) -> None:
     """Each text may be that of two memories."""
     pairs = [expect_first(scene, text)[:2] for text in texts]
+    if not scene.has("scores"):
+        return
     pairs = [p for p in pairs if len(p) == 2 and p[0].memory.content == p[1].memory.content]
     apart = [(a, b) for a, b in pairs if abs(_score(a) - _score(b)) > 0 and not _tie(scene, a, b)]
     # Rank fusion cannot tie. It shows by giving every such pair the same two scores.

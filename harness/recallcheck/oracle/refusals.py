@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from recallcheck.hosting.command import ErrorResponse
 from recallcheck.model.errors import EngineRefused
 from recallcheck.oracle.awkward import PLAIN_TEXT
+from recallcheck.oracle.repeats import repeats_anothers_text
 from recallcheck.oracle.steps import WRITES, Step, seen
 from recallcheck.results.evidence import Anomaly, Evidence, brief
 
@@ -31,6 +32,12 @@ _OF_A_PARSER = re.compile(
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
+def anomaly_of(scene: "Scene", call: Step, error: Exception) -> Anomaly:
+    if repeats_anothers_text(scene, call):
+        return Anomaly.TEXT_TAKEN
+    return Anomaly.REFUSED if is_clean_refusal(scene, call, error) else Anomaly.RAISED
+
+
 def is_clean_refusal(scene: "Scene", call: Step, error: Exception) -> bool:
     """An error that was raised on purpose, for unusual input, and that strands no data."""
     # A driver of ours has translated its engine's errors, and with that hidden their source.
@@ -42,7 +49,7 @@ def is_clean_refusal(scene: "Scene", call: Step, error: Exception) -> bool:
     return "where" in call.given or not scene.reference.memories(call.given["user"])
 
 
-def evidence_of(error: Exception, call: Step, is_clean: bool) -> Evidence:
+def evidence_of(error: Exception, call: Step, anomaly: Anomaly) -> Evidence:
     name, method = type(error).__name__, call.action
     words = brief(str(error), 300)[1:].removesuffix("'").removesuffix('"')
     frames = traceback.extract_tb(error.__traceback__)
@@ -53,7 +60,6 @@ def evidence_of(error: Exception, call: Step, is_clean: bool) -> Evidence:
     shown = lines if len(lines) <= 5 else [*lines[:2], "...", *lines[-2:]]
     if isinstance(error, ErrorResponse):  # whose frames are all ours
         facts["origin"], shown = error.origin, []
-    anomaly = Anomaly.REFUSED if is_clean else Anomaly.RAISED
     return seen(anomaly, f"{method} raised {name}: {words}", facts=facts | {"traceback": shown})
 
 

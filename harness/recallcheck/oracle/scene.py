@@ -23,7 +23,8 @@ from recallcheck.oracle.data import NOW, Data
 from recallcheck.oracle.filter_readings import operators_of
 from recallcheck.oracle.lookups import Settling, are_stored
 from recallcheck.oracle.reference import Reference, copy_of
-from recallcheck.oracle.refusals import evidence_of, is_clean_refusal
+from recallcheck.oracle.refusals import anomaly_of, evidence_of
+from recallcheck.oracle.repeats import with_distinct_texts
 from recallcheck.oracle.steps import WRITES, Program, Step, StoreRaised, Violation, seen, worse
 from recallcheck.oracle.strangers import shape_of
 from recallcheck.oracle.target import Target
@@ -188,7 +189,7 @@ class Scene(Data):
         except Exception as error:
             if isinstance(error, Unsupported) and self.target.view == "native":
                 raise
-            evidence = evidence_of(error, step, is_clean_refusal(self, step, error))
+            evidence = evidence_of(error, step, anomaly_of(self, step, error))
             raise self._broken(StoreRaised, replace(evidence, call=self.last_call)) from error
         finally:
             if self.settling is not None and method in WRITES:
@@ -218,7 +219,7 @@ class Scene(Data):
             self.rng.shuffle(places)
         elif order != "given":
             places.sort(key=lambda place: memories[place].memory_id, reverse=order == "descending")
-        batch = [memories[place] for place in places]
+        batch = with_distinct_texts(self, [memories[place] for place in places])
         step = Step("insert_batch", {"memories": batch})
         sent = step.giving(memories=list(map(copy_of, batch)) if copied else list(batch))
         assigned = self._call(step, sent)
@@ -271,6 +272,9 @@ class Scene(Data):
 
     def update(self, memory: Memory, **changes: Any) -> None:
         """It says whether the memory was there."""
+        if changes.get("content"):
+            [edited] = with_distinct_texts(self, [replace(memory, content=changes["content"])])
+            changes["content"] = edited.content
         got = self.call("update", memory.user_id, memory.memory_id, **deepcopy(changes))
         expected = self.reference.update(memory.user_id, memory.memory_id, **changes)
         if got is not expected:

@@ -36,6 +36,8 @@ def scored_ids(hits: Sequence[Hit]) -> list[tuple[str, float | None]]:
 
 def score_errors(scene: Scene, hits: Sequence[Hit], query: str) -> list[float]:
     """For the report: each returned score minus the true one."""
+    if not scene.has("scores"):
+        return []
     truth = {h.memory.memory_id: h.score for h in scene.reference.ranking(scene.user, query)}
     return [score - truth[one] for one, score in scored_ids(hits) if score is not None]
 
@@ -161,6 +163,8 @@ def assert_ranked(
 
 
 def assert_descending(scene: Scene, hits: Sequence[Hit]) -> None:
+    if not scene.has("scores"):
+        return
     given = [_finite(hit.score) for hit in hits]
     numbers = [score for score in given if score is not None]
     if None in given or any(b - a > scene.tolerance(a) for a, b in pairwise(numbers)):

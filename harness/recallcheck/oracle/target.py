@@ -37,6 +37,17 @@ class Opened:
     driver: Driver | None = None
 
 
+@dataclass(frozen=True)
+class Shape:
+    """What a user's store was seen to do before any check. No trait declares these."""
+
+    newest_first_only: tuple[str, ...] = ()  # the methods that refuse "asc" on purpose
+    searches_by_keyword: bool = False
+    refuses_equal_texts: bool = False  # of one user, and on purpose
+    refuses_unchanged_texts: bool = False  # even in a rewrite of the memory that has it
+    refuses_others_texts: bool = False  # which is harm
+
+
 class Target(ABC):
     view: str  # native, normalized or custom
     traits: Traits
@@ -45,6 +56,7 @@ class Target(ABC):
     tier = "quick"
     fail_on = "any"
     has_floor = False  # it was seen to drop or clamp a negative cosine
+    shape = Shape()
     has_only_doubles = False  # it is written in a language that may have one number type
     keeps_old_data = False  # a new env may find what was written under earlier ones
     withheld: str | None = None  # why it is sent no call that could destroy data
@@ -167,6 +179,12 @@ _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
     "metric_scores": (
         lambda t: t.traits.own_embedder or t.traits.scores != "metric",
         "the store's scores are on a scale of its own",
+    ),
+    "scores": (lambda t: t.traits.scores == "none", "the store gives no scores"),
+    "equal_texts": (lambda t: t.shape.refuses_equal_texts, "the store refuses a repeated text"),
+    "unchanged_texts": (
+        lambda t: t.shape.refuses_unchanged_texts,
+        "the store refuses a rewrite that keeps its text",
     ),
     "rewrites": (lambda t: t.traits.ids == "assigned", "the store assigns its own ids"),
     "replace": (

@@ -26,8 +26,9 @@ from recallcheck.results.evidence import Anomaly, brief, show_ids
 __tracebackhide__ = True
 
 
-def directions(scene: Scene) -> list[str]:
-    return ["desc", "asc"] if scene.has("sort_order") else ["desc"]
+def directions(scene: Scene, by: str) -> list[str]:
+    has_both = scene.has("sort_order") and by not in scene.target.shape.newest_first_only
+    return ["desc", "asc"] if has_both else ["desc"]
 
 
 def _order(scene: Scene, sort_order: str) -> dict[str, str]:
@@ -120,7 +121,7 @@ def assert_each_once(scene: Scene, user: str, got: Sequence[Memory], whole: bool
 
 def expect_walks(scene: Scene, by: str, sizes: Sequence[int], ordered: bool = True) -> None:
     """At each size and in each direction, every memory comes once and, if asked, in order."""
-    orders = directions(scene)
+    orders = directions(scene, by)
     if scene.sizes.samples:  # our cursor is the same whatever row it stops at
         sizes = [max(size, 4) for size in sizes]
     for turn, order in enumerate(orders):

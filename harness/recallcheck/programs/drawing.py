@@ -221,7 +221,9 @@ class Draws:
             yield Step(method, {"user": "", **removals[method]}, refusable=True)
 
     def _paging(self, action: str, **given: Any) -> Step:
-        order = self.pick(("desc", "asc")) if self.can("sort_order") else "desc"
+        by = given.get("by", "recall_page" if action == "expect_page" else "recall_after")
+        has_both = self.can("sort_order") and by not in self._scene.target.shape.newest_first_only
+        order = self.pick(("desc", "asc")) if has_both else "desc"
         return self._step(action, **{"size": self.pick(_SIZES), "order": order} | given)
 
     def _walk(self, by: str) -> Steps:

@@ -69,6 +69,7 @@ class Anomaly(StrEnum):
     MALFORMED = "malformed", Harm.WRONG
     SILENT_OUTAGE = "silent_outage", Harm.WRONG
     HUNG = "hung", Harm.CRASH
+    TEXT_TAKEN = "text_taken", Harm.CRASH
     RAISED = "raised", Harm.CRASH
     TIE_ORDER = "tie_order", Harm.CONVENTION
     STRICT_THRESHOLD = "strict_threshold", Harm.CONVENTION
@@ -82,6 +83,7 @@ class Anomaly(StrEnum):
     PARTIAL_BATCH = "partial_batch", Harm.CONVENTION
     UNCHECKED = "unchecked", Harm.CONVENTION
     REFUSED = "refused", Harm.CONVENTION
+    REPEAT_REFUSED = "repeat_refused", Harm.CONVENTION
     ERROR_TYPE = "error_type", Harm.CONVENTION
     NARROW_TYPE = "narrow_type", Harm.CONVENTION
     CHANGED_ARGUMENT = "changed_argument", Harm.CONVENTION

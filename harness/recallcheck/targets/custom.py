@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from recallcheck.diagnosis.shapes import shape_shown_by
 from recallcheck.diagnosis.traits import shows_floor
 from recallcheck.hosting.calls import say_on_stderr
 from recallcheck.hosting.endpoint import NotCarried
@@ -64,6 +65,8 @@ class CustomTarget(Target):
             if sharing is Sharing.UNKNOWN:
                 self.withheld = f"not sent without {flag}: {sharing.value}"
                 self._reasons = dict.fromkeys(_DESTRUCTIVE, self.withheld) | self._reasons
+            self.shape = shape_shown_by(self)
+            self.host.forgive_hangs()
             self.has_floor = shows_floor(self)
             if self.failure is not None:
                 raise UnusableStore(self.failure)

@@ -132,6 +132,7 @@ class _Hosted(Target):
         self._deployment, self._described, self._opener = deployment, described, opener
         self.view, self.traits, self.server = described.view, described.traits, described.server
         self.keeps_old_data = described.keeps_old_data
+        self.shape = described.shape
         self.has_floor, self.has_only_doubles = described.has_floor, described.has_only_doubles
 
     def _lacks(self, feature: str) -> str | None:

@@ -283,3 +283,30 @@ def test_compare_plays_an_export_through_the_endpoint(runner, leaky):
     for store, status in (NODE / "store.js", 0), ("leaky.js", 1):
         compared = runner(*inputs, "--store-cmd", f"node '{store}'", command="compare")
         assert compared.status == status, compared.output
+
+
+WITHOUT_SCORES = """
+import sys
+sys.path.insert(0, {folder!r})
+import served_store
+
+def call(method, whole=served_store.call, **params):
+    result = whole(method, **params)
+    if method == "open":
+        result["traits"]["scores"] = {scores!r}
+    return [{{"memory": hit.memory}} for hit in result] if method == "search" else result
+
+served_store.call = call
+for line in sys.stdin:
+    served_store.answer(line)
+"""
+
+
+@pytest.mark.parametrize(("scores", "cause"), [("none", ""), ("metric", "scores_none")])
+def test_a_hit_may_leave_out_its_score(tmp_path, monkeypatch, scores, cause):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    script = tmp_path / "without_scores.py"
+    script.write_text(WITHOUT_SCORES.format(folder=str(Path(__file__).parent), scores=scores))
+    command = Command.parse(shlex.join([sys.executable, str(script), str(tmp_path / "traffic")]))
+    [(verdict, _)] = verdicts(command, [CHECKS["scores.cosine_is_the_cosine"]], finds_causes=True)
+    assert (verdict.outcome, verdict.cause) == ("failed" if cause else "passed", cause)

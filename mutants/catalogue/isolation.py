@@ -14,10 +14,11 @@ from mutants.narrow import (
     Approximate,
     AssignedIds,
     OwnEmbedder,
+    RefusesRepeats,
     UuidIds,
 )
 from mutants.store import CorrectStore, Request, Row
-from recallcheck import Memory, Page
+from recallcheck import InvalidInput, Memory, Page
 
 
 @mutant(harm="leak", cause="global_ids")
@@ -314,3 +315,42 @@ class SplitsAJoinedKey(CorrectStore):
     def row(self, memory: Memory) -> Row:
         _user, _id = f"{memory.user_id}:{memory.memory_id}".split(":")
         return super().row(memory)
+
+
+@mutant(harm="leak", cause="shared_cache", first="later_pages")
+class NextPageIsReadAheadForAnyone(CorrectStore):
+    """The page after the last one given is kept under its number, with no user."""
+
+    _ahead: tuple[object, list[Memory]] = (None, [])
+
+    def recall_page(
+        self, user_id: str, page: int, page_size: int, sort_order: str = "desc"
+    ) -> list[Memory]:
+        own = super().recall_page(user_id, page, page_size, sort_order)
+        with self.lock:
+            rest = page_size, sort_order, self.sql("PRAGMA data_version"), self.db.total_changes
+            key, kept = self._ahead
+            self._ahead = (
+                (page + 1, rest),
+                super().recall_page(user_id, page + 1, page_size, sort_order),
+            )
+        return kept if kept and key == (page, rest) else own
+
+
+@mutant(harm="leak", first="lookalike_users")
+class GlobalUserIsSearchedToo(CorrectStore):
+    """The memories of the user "global" count as everyone's."""
+
+    def searchable(self, user_id: str) -> list[Row]:
+        return [row for user in {user_id, "global"} for row in self.rows(user)]
+
+
+@mutant(harm="crash", cause="text_taken", raises=InvalidInput, first="share_a_text")
+class TextIsUniqueAcrossUsers(RefusesRepeats):
+    """The test for a repeated text has no condition on the user."""
+
+    def rivals(self, user: str) -> list[Row]:
+        return self.select("true")
+
+    def claim(self, row: Row) -> object:
+        return self.memory(row).content

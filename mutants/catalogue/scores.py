@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mutants.mutant import Capped, mutant
-from mutants.narrow import SEARCH, Approximate, DotOnly, HalfPrecision, L2Only
+from mutants.narrow import SEARCH, Approximate, DotOnly, HalfPrecision, L2Only, NoScores
 from mutants.store import CorrectStore, Floats, Request, Row, Scored, sums, to_micros
-from recallcheck import Hit
+from recallcheck import Hit, Traits
 
 
 @mutant(harm="wrong", cause="distance_as_score score_formula")
@@ -292,3 +292,27 @@ class DecayReranksTheHits(CorrectStore):
         plain = request._replace(half_life=None, offset=0, top_k=request.offset + request.top_k)
         decayed = self.decayed(super().answer(plain), request.half_life)
         return self.cut(decayed, request.offset, request.top_k)
+
+
+@mutant(harm="crash", raises=ValueError, first="half_life")
+class DecayNeedsACandidate(CorrectStore):
+    """It takes `max` of the candidates, of which there may be none."""
+
+    def decayed(self, found: list[Scored], half_life: float) -> list[Scored]:
+        max(score for score, _ in found)
+        return super().decayed(found, half_life)
+
+
+@mutant(harm="wrong", cause="scores_none")
+class GivesNoScoresUndeclared(NoScores):
+    """The order is right, and every score is None."""
+
+    traits = Traits()
+
+
+@mutant(harm="wrong", cause="worst_first sort_order")
+class WorstFirstWithNoScores(NoScores):
+    """With no score to show it, the order is still wrong."""
+
+    def rank(self, hit: Scored) -> tuple[Any, ...]:
+        return hit.score, hit.row.id

@@ -4,6 +4,8 @@ import re
 
 PLAIN_NAME = re.compile(r"[a-z0-9-]{1,40}")
 PLAIN_TEXT = re.compile(r"[A-Za-z0-9][A-Za-z0-9 .]{0,200}")
+# One that no tokenizer splits or drops for its length or its script.
+PLAIN_WORD = re.compile(r"(?<!\S)[A-Za-z]{4,40}(?!\S)")
 
 AWKWARD = {
     "single quote": "it's",
@@ -34,6 +36,12 @@ LOOKALIKES = (
     *("a", "A", "a ", " a", "ab", "a-b", "a_b", "a b", "a.b", "a%", "a*"),
     *("\u00e9", "e\u0301", "e", "\uff41", "7", "07", "7.0"),
 )
+
+# What a store that takes a name for a path would put under "a".
+BELOW_A = ("a/b", "a:b", "a#0")
+
+# Users whose data a store may take for everyone's.
+COMMON_USERS = ("default", "global", "shared", "public", "system", "anonymous")
 
 # In code point order, which differs from numeric order, a locale's and UTF-16's.
 BY_CODE_POINT = (

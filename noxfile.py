@@ -35,6 +35,7 @@ _CELLS = [f"{engine}-{age}" for engine in _IMAGES for age in ("pinned", "previou
 _UPGRADES = [f"{engine}-upgrade" for engine in _IMAGES]
 _NEWEST, _LOWEST = "newest-clients", "lowest-clients"
 _FRAMEWORKS = ("langchain", "langgraph", "mem0", "llamaindex", "haystack")
+_LAYERS = {path.stem: path for path in sorted(Path("tests/frameworks/layers").glob("*.txt"))}
 _LOWEST_EXTRAS = (*_IMAGES, "agent", "parquet", *_FRAMEWORKS)
 _OF_THE_CLIENTS = ("tests/frameworks/test_bridges.py", "tests/agent/test_provider.py")
 _PYTHONS = ("3.11", "3.12", "3.13", "3.14")
@@ -143,6 +144,16 @@ def frameworks(session: nox.Session) -> None:
     _install(session, "test")
     session.install("--requirement", "tests/frameworks/requirements.txt")
     _pytest(session, *_IN_PARALLEL)
+
+
+@nox.session
+@nox.parametrize("layer", list(_LAYERS), ids=list(_LAYERS))
+def layers(session: nox.Session, layer: str) -> None:
+    """Hold a layer, in an environment of its own, to what docs/frameworks.md says was found."""
+    session.install("--requirement", str(_LAYERS[layer]), "--editable", ".")
+    # The suite's own conftest.py needs packages that a layer's pins may not allow.
+    tests = ["--noconftest", "-m", "frameworks", "tests/frameworks/test_layers.py"]
+    session.run("pytest", *tests, *session.posargs, env={"RECALLCHECK_LAYER": layer})
 
 
 @nox.session

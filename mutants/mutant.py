@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from mutants.layers import Layer
 from mutants.narrow import only
 from mutants.store import CorrectStore
 from recallcheck import StoreEnv
 from recallcheck.diagnosis.causes import CAUSES
 from recallcheck.results.evidence import Harm
 
-Store = TypeVar("Store", bound=type[CorrectStore])
+Store = TypeVar("Store", bound=type[CorrectStore | Layer])
 
 SHORT = 5  # calls
 _ALL_FULL = ("concurrency", "index")
@@ -32,7 +33,7 @@ class Capped(CorrectStore):
 class Mutant:
     """A store factory. It pickles, so a check can open it in another process."""
 
-    store: type[CorrectStore]
+    store: type[CorrectStore | Layer]
     group: str  # the group of checks that must catch it
     harm: Harm  # the worst that it does, which the suite must report
     causes: tuple[str, ...] = ()  # those of `CAUSES` whose title and fix are true of it
@@ -59,7 +60,9 @@ class Mutant:
 
     def __call__(self, env: StoreEnv) -> object:
         store = self.store(env, self.cap) if issubclass(self.store, Capped) else self.store(env)
-        return only(store, self.methods) if self.methods else store
+        if self.methods and isinstance(store, CorrectStore):
+            return only(store, self.methods)
+        return store
 
 
 REGISTERED: list[Mutant] = []

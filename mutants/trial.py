@@ -17,6 +17,7 @@ from recallcheck.targets.custom import CustomTarget, UnusableStore
 
 # No store that lives in a folder can have these.
 OUT_OF_REACH = {"restart", "our_limits"}
+_OF_A_LAYER = {"remember", "scopes"}  # which the correct store is not
 
 # The checks of the quick tier that write 1,000 rows, make 1,000 calls or start a process.
 SLOW = {
@@ -155,8 +156,9 @@ def _is_accident(mutant: Mutant, raised: Exception | None) -> bool:
 
 def false_alarms(checks: Iterable[Check], judged: Iterable[Verdict]) -> list[Verdict]:
     """What the correct store, which has every method, should have passed and did not."""
+    lacking = OUT_OF_REACH | _OF_A_LAYER
     return [
         verdict
         for check, verdict in zip(checks, judged, strict=True)
-        if verdict.outcome != ("unsupported" if OUT_OF_REACH & set(check.needs) else "passed")
+        if verdict.outcome != ("unsupported" if lacking & set(check.needs) else "passed")
     ]

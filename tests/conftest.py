@@ -9,13 +9,17 @@ from pathlib import Path
 import pytest
 
 from recallcheck import EngineUnavailable
-from recallcheck.agent.lent_store import LentStore, WordEmbedder
+from recallcheck.agent.lent_store import LentStore
+from recallcheck.model.embedders import WordEmbedder
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.docker import daemon, why_absent
 from recallcheck.runtime.registry import DEFAULT_ENGINES, find_engine
 from recallcheck.runtime.serve import serve
 from recallcheck_adapters.images import IMAGES
 from running import RELEASES, Runner
+
+# As root, Postgres starts through a real fork. gRPC's threads would restart there, and abort it.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 _REAL = [pytest.param(name, marks=pytest.mark.integration) for name in DEFAULT_ENGINES]
 

@@ -127,6 +127,19 @@ jobs:
         env:
           RECALLCHECK_FRAMEWORKS_TIER: quick
 
+  layers:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: pip install -c constraints.txt nox
+      - run: nox -s layers
+
   live:
     runs-on: ubuntu-latest
     timeout-minutes: 15

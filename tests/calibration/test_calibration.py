@@ -9,10 +9,10 @@ import pytest
 
 from recallcheck import InvalidInput, TableEmbedder, open_store
 from recallcheck.agent import Probe, ProbeSet, calibrate, unstable_queries
-from recallcheck.agent.lent_store import WordEmbedder
 from recallcheck.calibration.threshold import Share, held_out_half
 from recallcheck.cli.app import main
 from recallcheck.model import pretrained as model_embedder
+from recallcheck.model.embedders import WordEmbedder
 
 MEMORIES = ["first", "second"]
 

@@ -11,10 +11,11 @@ from recallcheck.runtime.choice import ServerOptions
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("llama", "unknown framework 'llama'; choose from haystack, langchain, langgraph, llama"),
+        ("llama", "unknown framework 'llama'; choose from crewai, haystack, langchain, langgraph"),
         ("llamaindex", "needs an engine; give --on pgvector or --on qdrant"),
         ("langgraph --on chroma", "does not run on 'chroma'; give no --on or --on pgvector"),
         ("mem0 --on qdrant --store a:b", "cannot go with --store"),
+        ("langmem", "install with: pip install langmem langgraph-checkpoint orjson"),
         ("haystack --on qdrant", "install with: pip install qdrant-haystack haystack-ai"),
     ],
 )

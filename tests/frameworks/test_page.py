@@ -32,6 +32,9 @@ ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "frameworks.md").read_text()
 SCRIPTS = {path.name: path for path in sorted((ROOT / "examples" / "frameworks").glob("*.py"))}
 STORES = {point.name: point for point in entry_points(group="recallcheck.frameworks")}
+# test_layers.py runs these, and their scripts, each in its own environment.
+LAYERS = tuple(path.stem for path in (ROOT / "tests" / "frameworks" / "layers").glob("*.txt"))
+OF_LAYERS = tuple(name.replace("-", "_") for name in LAYERS)
 WHOLE = {"": False, "quick": True}[os.environ.get("RECALLCHECK_FRAMEWORKS_TIER", "")]
 # An index is built by chance, and a planner chooses by its size. LangGraph's unsteady ties on
 # pgvector stay hidden on about one new table in seven.
@@ -70,7 +73,7 @@ def test_no_script_knows_recallcheck():
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.parametrize("name", [name for name in SCRIPTS if not name.startswith(OF_LAYERS)])
 def test_a_script_prints_what_it_says(name, server_of, capsys, monkeypatch, tmp_path):
     """In this process, so that a framework is imported once."""
     source = SCRIPTS[name].read_text()
@@ -87,7 +90,7 @@ def test_a_script_prints_what_it_says(name, server_of, capsys, monkeypatch, tmp_
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("name", STORES)
+@pytest.mark.parametrize("name", [name for name in STORES if name not in LAYERS])
 def test_the_contract_finds_what_the_scoreboard_says(name, server_of):
     (packages, *_), *harms = rows(name)
     assert packages == ", ".join(f"`{one}` {version(one)}" for one in STORES[name].load().packages)

@@ -4,7 +4,6 @@ import selectors
 import socket
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
@@ -37,13 +36,6 @@ class _Pooled(Client):
             return opened.pop()
         except IndexError:
             return super().connect(conninfo, **options)
-
-
-class _LastFirst(deque[Client]):
-    """For the pool's idle connections. One caller then keeps to one warm backend."""
-
-    def popleft(self) -> Client:
-        return self.pop()
 
 
 class Sessions:
@@ -98,7 +90,6 @@ class Sessions:
                     check=_check_still_open,
                     open=True,
                 )
-                self._pool._pool = _LastFirst()  # it has no setting for this, and is still empty
             return self._pool
 
     def _first(self) -> Client:

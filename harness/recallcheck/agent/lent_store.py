@@ -1,16 +1,12 @@
 """The store that a probe lends to an agent: one collection, whose connection comes and goes."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from recallcheck.driver.interface import Collection, Connection
-from recallcheck.model.embedders import DeterministicEmbedder, TextByText
 from recallcheck.model.errors import EngineUnavailable
-from recallcheck.model.protocol import Embedder, MemoryStore, ScopableStore, Vector
+from recallcheck.model.protocol import Embedder, MemoryStore, ScopableStore
 from recallcheck.model.time import system_clock
 from recallcheck.runtime.server import Server
 from recallcheck.stores.forwarding import Forwarding, ScopedStore
@@ -74,17 +70,3 @@ class LentStore(Forwarding):
             driver = self._connected().driver(self.collection)
             self._view = view_of(driver, self._embedder, system_clock)
         return getattr(self._view, method)(first, *rest, **keywords)
-
-
-class WordEmbedder(TextByText):
-    """Texts are as close as the share of words that they have in common. It needs no model."""
-
-    def __init__(self) -> None:
-        self._hashed = DeterministicEmbedder()
-        self.dim = self._hashed.dim
-
-    def embed(self, text: str) -> Vector:
-        words = sorted(set(re.findall(r"\w+", text.casefold()))) or [text]
-        total = self._hashed.embed_batch(words).sum(axis=0, dtype=np.float64)
-        unit: Vector = (total / np.linalg.norm(total)).astype(np.float32)
-        return unit

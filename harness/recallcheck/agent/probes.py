@@ -14,7 +14,7 @@ import pytest
 
 from recallcheck.agent.chat import cached_prefix
 from recallcheck.agent.conversation import QUESTION, Fact, Turn, attempt, expect_recall, say
-from recallcheck.agent.lent_store import LentStore, WordEmbedder
+from recallcheck.agent.lent_store import LentStore
 from recallcheck.agent.provider import (
     CLIENT_SECONDS,
     Fault,
@@ -28,6 +28,7 @@ from recallcheck.driver.address import Address
 from recallcheck.driver.interface import Collection
 from recallcheck.hosting.factory import Factory
 from recallcheck.hosting.other_process import handle_in_another_process
+from recallcheck.model.embedders import WordEmbedder
 from recallcheck.model.environment import StoreEnv
 from recallcheck.model.errors import InvalidInput
 from recallcheck.model.protocol import Embedder, MemoryStore

@@ -79,6 +79,10 @@ def run(
     engine: EngineOption = None,
     store: StoreOption = None,
     store_cmd: StoreCommandOption = None,
+    service: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Check the MCP or HTTP server of this TOML file."),
+    ] = None,
     framework: Annotated[
         str | None, typer.Option(metavar="NAME", help="Check a framework as it is shipped.")
     ] = None,
@@ -137,14 +141,21 @@ def run(
     server_options = ServerOptions(
         runtime.value, url, image, pull.value if pull else None, engine_version, disposable
     )
+    if is_service := service is not None:
+        if store is not None or framework is not None:
+            raise InvalidInput("--service cannot go with --store, --store-cmd or --framework")
+        store = service
     if framework is not None:
         if store is not None:
             raise InvalidInput("--framework is a store of its own, so it cannot go with --store")
         store = find_framework(framework, on)
     plan = Plan(
-        targets=choose_targets(engine or [], view.value, store, on, server_options, is_command),
+        targets=choose_targets(
+            engine or [], view.value, store, on, server_options, is_command, is_service
+        ),
         store=store,
         is_command=is_command,
+        is_service=is_service,
         framework=framework,
         server_options=server_options,
         call_timeout=call_timeout,

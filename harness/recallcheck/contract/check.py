@@ -33,7 +33,8 @@ class Check:
     @property
     def features(self) -> tuple[str, ...]:
         """All that it needs. A search is judged by the vectors that were planted for it."""
-        return (*self.needs, *["ranking"] * ("search" in self.needs))
+        protocol = [] if self.group in ("recall", "known") else ["protocol"]
+        return (*protocol, *self.needs, *["ranking"] * ("search" in self.needs))
 
     @property
     def group(self) -> str:

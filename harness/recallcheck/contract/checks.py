@@ -12,6 +12,7 @@ from recallcheck.contract.isolation import Isolation
 from recallcheck.contract.operators import Operators
 from recallcheck.contract.paging import Paging
 from recallcheck.contract.ranking import Ranking
+from recallcheck.contract.recall import Recall
 from recallcheck.contract.scores import Scores
 from recallcheck.contract.sequences import Sequences
 from recallcheck.contract.threshold import Threshold
@@ -22,7 +23,7 @@ from recallcheck.contract.writes import Writes
 
 GROUPS = (
     *(Paging, Ties, Scores, Threshold, Ranking, Filters, Operators, Isolation, Writes, Edits),
-    *(Visibility, Versions, Expiry, Input, Concurrency, Index, Durability, Sequences),
+    *(Visibility, Versions, Expiry, Input, Concurrency, Index, Durability, Sequences, Recall),
 )
 
 

@@ -82,6 +82,10 @@ CAUSES = {
         "The user '' stands for every user",
         "Refuse an empty user id, or match it like any other. `if user_id:` drops the condition.",
     ),
+    "star_user": (
+        "The user '*' stands for every user",
+        "Refuse that id, or match it like any other. A filter or a glob takes it for a wildcard.",
+    ),
     "global_ids": (
         "Users who name the same id or key reach each other's data",
         "Make the key (user_id, id) in every write, update, delete and read.",
@@ -102,6 +106,18 @@ CAUSES = {
     "shared_cache": (
         "One user's read is answered from another's earlier read",
         "Put the user id in the key of every cache.",
+    ),
+    "unscoped_context": (
+        "The model is sent any user's facts as context",
+        "Put an exact condition on the user in the lookup that finds context for a prompt.",
+    ),
+    "scope_ignored": (
+        "{subject} does not keep facts apart",
+        "Store {subject} with each fact, and match it exactly in every lookup.",
+    ),
+    "model_chooses": (
+        "A scope, id or filter that the model names can reach another user",
+        "Take the user from the call alone, and keep whatever the model names within that user.",
     ),
     "text_taken": (
         "A text is refused because another user has it",

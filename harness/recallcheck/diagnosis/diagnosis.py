@@ -168,6 +168,8 @@ class Diagnosis:
         """If it is, then without any one of the root's needs this program passes too."""
         if not _may_be_behind(root, case.violation, evidence):
             return False
+        if self._target.is_layer and "user_names" in (root.evidence.needs or ()):
+            return False  # each of its checks has other names, which may meet another fault
         for name in root.evidence.needs or ():
             if name == "many":
                 continue

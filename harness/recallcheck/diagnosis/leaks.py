@@ -2,11 +2,12 @@
 
 from itertools import permutations
 
-from recallcheck.diagnosis.case import Case, Confirmed, confirmed
+from recallcheck.diagnosis.case import QUOTES, Case, Confirmed, confirmed
 from recallcheck.oracle.filter_readings import operators_of
 from recallcheck.oracle.steps import REMOVALS, Program
 from recallcheck.programs import editing as edit
 from recallcheck.results.evidence import Anomaly, Harm
+from recallcheck.stores.forwarding import SCOPES
 
 # Pairs of users that are alike in one way only. LIKE 'a%' is a prefix, and blind to case too, so
 # the first that shows it is the cause.
@@ -27,6 +28,8 @@ _NARROWING = ("where", "session_id", "since", "until")
 
 def of_a_leak(case: Case) -> Confirmed | None:
     needs = case.needs
+    if (of_a_layer := _of_a_layer(case)) is not None:
+        return of_a_layer
     if "user_names" in needs:
         return _of_user_names(case)
     if "shared_id" in needs:
@@ -50,10 +53,24 @@ def of_a_leak(case: Case) -> Confirmed | None:
     if "earlier_read" in needs and case.only("other_user", "earlier_read"):
         return confirmed("shared_cache") if _is_right_on_a_new_handle(case) else None
     if case.only("other_user", "equal_times", "equal_scores", "many", "oldest_first"):
+        if case.anomaly is Anomaly.PROMPTED:
+            return confirmed("unscoped_context")
         # If its owner lacks it, the write put it in the wrong place, and the read is not at fault.
         return (
             None if "landed_with" in case.violation.evidence.facts else confirmed("unscoped_read")
         )
+    return None
+
+
+def _of_a_layer(case: Case) -> Confirmed | None:
+    steps = case.program.steps
+    if any(step.action == "expect_misled" for step in steps):
+        behaving = [s.giving(misnames=None) if "misnames" in s.given else s for s in steps]
+        if case.passes(edit.with_steps(case.program, behaving)):
+            return confirmed("model_chooses")
+    named = [name for name in SCOPES if any(name in step.given for step in steps)]
+    if case.target.is_layer and len(case.program.users) == len(named) == 1:
+        return confirmed("scope_ignored", subject=named[0])
     return None
 
 
@@ -63,11 +80,20 @@ def _is_right_on_a_new_handle(case: Case) -> bool:
 
 def _of_user_names(case: Case) -> Confirmed | None:
     program = case.program
+    if program.last.users == [""] and case.violation.harm is Harm.LOSS:
+        return None  # it is what has no user that suffers
     if "" in program.users:  # which is a prefix of every id, too
         return confirmed("user_prefix" if _reads_by_prefix(case) else "empty_user")
     if "ids" in case.needs and _keys_run_together(program):
         return confirmed("joined_key")
     if len(users := program.users) == 2:
+        strangers = {user: "zoe" for user in users if user != "*"}
+        if "*" in users and case.fails(edit.with_users(program, strangers)):
+            return confirmed("star_user")
+        unquoted = [user for user in users if set(QUOTES).isdisjoint(user)]
+        renamed = {user: edit.in_place_of(user, "zoe") for user in unquoted}
+        if len(unquoted) == 1 and case.fails(edit.with_users(program, renamed)):
+            return case.unescaped()  # it reaches any user, however unlike
         for pair, cause in _ALIKE:
             for names in permutations(pair):
                 if case.adopt(edit.with_users(program, dict(zip(users, names, strict=True)))):

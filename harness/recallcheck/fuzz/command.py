@@ -52,8 +52,6 @@ def fuzz_targets(
     scripts = {_script_name(engine, view, effort.seed): _SCRIPT_START for engine, view in targets}
     clear(out, scripts, [Path(factory.source)] if isinstance(factory, Factory) else [])
     check_writable(out, scripts)
-    if factory is not None:
-        factory.load()
     bypass_proxy()
     status = 0
     with stop_signals() as signals:
@@ -94,7 +92,7 @@ class _Fuzzing:
                 self._address = target.server.address if target.server else None
                 if not (lack := self._metric and target.lacks(self._metric)):
                     return self._search(target)
-        except NotDisposable as error:
+        except (NotDisposable, InvalidInput) as error:
             raise InvalidInput(self._safe(str(error))) from None
         except (Exception, SystemExit, Hung) as error:
             ours = isinstance(error, EngineUnavailable | UnusableStore)

@@ -42,6 +42,8 @@ class Search:
 
     def first_divergence(self, metrics: Sequence[str]) -> Violation | None:
         target = self._target
+        if target.is_layer:
+            raise UnusableStore("fuzz needs the protocol's methods; check a layer with `run`")
         self._learn_the_store()
         metrics = [*metrics, *{"cosine"} & {*metrics}]  # it alone has decay
         for number in range(self._effort.examples):

@@ -24,12 +24,39 @@ from recallcheck.hosting.secrets import Secrets
 from recallcheck.model.environment import StoreEnv, Traits
 from recallcheck.model.errors import ConflictError, InvalidInput
 from recallcheck.model.values import Entry, Hit, Memory, Page
-from recallcheck.stores.forwarding import METHODS, Forwarding
+from recallcheck.stores.forwarding import ALL_METHODS, LAYER_METHODS, Forwarding
 
 __tracebackhide__ = True
 
 PROTOCOL = 1
-_SIGNATURES = {method: inspect.signature(getattr(Forwarding, method)) for method in METHODS}
+
+
+class _Layer:
+    def remember(
+        self,
+        user_id: str,
+        text: str,
+        *,
+        agent_id: Any = None,
+        session_id: Any = None,
+        app_id: Any = None,
+    ) -> None: ...
+
+    def recall(
+        self,
+        user_id: str,
+        query: str,
+        *,
+        agent_id: Any = None,
+        session_id: Any = None,
+        app_id: Any = None,
+    ) -> Any: ...
+
+
+_SIGNATURES = {
+    method: inspect.signature(getattr(_Layer if method in LAYER_METHODS else Forwarding, method))
+    for method in ALL_METHODS
+}
 OPTIONAL = {
     method: [name for name, one in signature.parameters.items() if one.default is not one.empty]
     for method, signature in _SIGNATURES.items()
@@ -182,6 +209,7 @@ class _Running(Launched):
             "dim": env.embedder.dim,
             "embeddings_url": env.embeddings_url,
         }
+        surroundings |= {"provider_url": env._provider_url} if env._provider_url else {}
         try:
             opened = self.ask("open", {"protocol": PROTOCOL, "handle": handle, "env": surroundings})
         except ErrorResponse as error:  # which may pass, as when its server is starting again
@@ -216,19 +244,24 @@ class _Running(Launched):
 def _description(opened: _Opened, name: str) -> Description:
     if opened.protocol != PROTOCOL:
         raise InvalidInput(f"it speaks protocol {opened.protocol}, and this is {PROTOCOL}")
-    methods = {m: frozenset(words) for m, words in opened.methods.items() if m in METHODS}
+    methods = {m: frozenset(words) for m, words in opened.methods.items() if m in ALL_METHODS}
     for method, words in methods.items():
         for word in sorted(words.difference(OPTIONAL[method])):
             known = ", ".join(OPTIONAL[method]) or "none"
             raise InvalidInput(f"{word!r:.60} is no optional keyword of {method}; it has {known}")
-    traits, names = _tupled(opened.traits or {}), [one.name for one in fields(Traits)]
+    others = tuple(method for method in opened.methods if method not in ALL_METHODS)
+    return Description(opened.name or name, traits_of(opened.traits or {}), methods, others)
+
+
+def traits_of(declared: dict[str, Any]) -> Traits:
+    """From JSON or TOML."""
+    traits, names = _tupled(declared), [one.name for one in fields(Traits)]
     for trait in sorted(traits.keys() - names):
         raise InvalidInput(f"{trait!r:.60} is not a trait; the traits are {', '.join(names)}")
-    for trait in "durable", "own_embedder":
+    for trait in "durable", "own_embedder", "users":
         if not isinstance(traits.get(trait, False), bool):
             raise InvalidInput(f"{trait} must be true or false")
-    others = tuple(method for method in opened.methods if method not in METHODS)
-    return Description(opened.name or name, Traits(**traits), methods, others)
+    return Traits(**traits)
 
 
 def _tupled(value: Any) -> Any:

@@ -64,7 +64,7 @@ class Endpoint:
             if self._server is None:
                 if self._closed:
                     raise InvalidInput("env.embeddings_url was read after its check had ended")
-                self._server = LoopbackServer(self._answer)
+                self._server = LoopbackServer(self.answer)
         return f"{self._server.url}/v1"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -102,7 +102,7 @@ class Endpoint:
         self._given.add([getattr(memory, "content", None)])
         return memory
 
-    def _answer(self, path: str, body: bytes) -> Response:
+    def answer(self, path: str, body: bytes) -> Response:
         route = path.removeprefix("/v1").rstrip("/")
         if route in _COURTESIES:
             return Response(200, json.dumps(_COURTESIES[route]).encode())
@@ -123,11 +123,14 @@ class Endpoint:
         except Exception as error:
             return _error(route, 500, f"the embedder raised {type(error).__name__}: {error}")
 
+    def _inputs(self, request: dict[str, Any]) -> list[str]:
+        return _texts(request, "input")
+
     def _openai(self, request: dict[str, Any]) -> dict[str, Any]:
         encoding = request.get("encoding_format") or "float"
         if encoding not in ("float", "base64"):
             raise InvalidInput('set encoding_format to "float" or "base64"')
-        texts, encode = _texts(request, "input"), _floats if encoding == "float" else _base64
+        texts, encode = self._inputs(request), _floats if encoding == "float" else _base64
         data = [
             {"object": "embedding", "index": index, "embedding": encode(vector)}
             for index, vector in enumerate(self._vectors(texts, request))

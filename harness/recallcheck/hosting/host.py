@@ -13,13 +13,15 @@ from typing import Any, TypeAlias
 from recallcheck.hosting.calls import FACTORY, Caller, Hung, say_on_stderr
 from recallcheck.hosting.endpoint import watched
 from recallcheck.hosting.lazy import drained
+from recallcheck.hosting.provider import ModelProvider
 from recallcheck.hosting.secrets import Secrets
+from recallcheck.model.canaries import text_of
 from recallcheck.model.environment import StoreEnv, Traits
-from recallcheck.model.errors import EngineUnavailable
+from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.runtime.cleanup import holding, sweep
 from recallcheck.runtime.lease import Lease
 from recallcheck.runtime.server import Server
-from recallcheck.stores.forwarding import METHODS
+from recallcheck.stores.forwarding import ALL_METHODS, LAYER_METHODS, SCOPES
 
 __tracebackhide__ = True
 
@@ -28,6 +30,7 @@ class Launched(ABC):
     """A factory of proxies for a store in a process of its own."""
 
     secrets: Secrets  # what it was started with
+    lacks: Mapping[str, str] = {}  # why each of these features cannot be judged on it
 
     @abstractmethod
     def __call__(self, env: StoreEnv) -> Any: ...
@@ -43,6 +46,16 @@ class Launched(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class OneServer(Launched):
+    """Every env is served by one server, and so has the same data."""
+
+    is_ours: bool  # whether the run starts it
+
+    @abstractmethod
+    def elsewhere(self) -> AbstractContextManager[None]:
+        """Stop it. A handle that is opened meanwhile is served by another, on a new directory."""
 
 
 class Launcher(ABC):
@@ -65,11 +78,15 @@ _NAMED_ONLY = {
     **dict.fromkeys(("recall_page", "recall_after"), ("where",)),
 }
 
-_LISTING = ("search", "recall_page", "recall_after", "keys")
+_LISTING = ("recall", "search", "recall_page", "recall_after", "keys")
 
 
 class UnusableStore(Exception):
     """No check could mean anything on this store. The message says what to change."""
+
+
+class Misdescribed(InvalidInput):
+    """A wrong call, which only the running server could show: it lacks a tool that was named."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +111,7 @@ class Description:
             raise UnusableStore(f"{name}.traits must be a recallcheck.Traits")
         methods = {
             method: _keywords(method, function)
-            for method in METHODS
+            for method in ALL_METHODS
             if callable(function := getattr(store, method, None))
             # Many a store has an `update` of its own, as a dict does.
             and (
@@ -102,12 +119,14 @@ class Description:
                 or {"user_id", "memory_id", "content", "metadata"} <= _named(function)
             )
         }
-        others = tuple(own for own in dir(store) if own not in METHODS and own[0] != "_")
+        others = tuple(own for own in dir(store) if own not in ALL_METHODS and own[0] != "_")
         open_ended = frozenset(m for m in methods if _takes(getattr(store, m), "no such keyword"))
         return cls(name, traits, methods, others, open_ended)
 
 
 def _keywords(method: str, function: Callable[..., object]) -> frozenset[str]:
+    if method in LAYER_METHODS:
+        return frozenset(SCOPES) & _named(function)
     taken = frozenset(word for word in ("top_k", *KEYWORDS) if _takes(function, word))
     return taken - (set(_NAMED_ONLY.get(method, ())) - _named(function))
 
@@ -135,10 +154,11 @@ class StoreHost:
         server: Server | None = None,
         call_timeout: float | None = None,
         say: Callable[[str], None] = say_on_stderr,
+        provider: ModelProvider | None = None,
     ) -> None:
         """`say` is told of a slow call while it runs, from another thread."""
         self.source = source.launch() if isinstance(source, Launcher) else source
-        self._server = server
+        self._server, self.provider = server, provider
         self._caller, self._secrets, self._stack = Caller(call_timeout, say), Secrets(), ExitStack()
         self._hangs_before = 0  # those that came before the present data's first handle
         self._stack.callback(self._caller.close)
@@ -178,6 +198,8 @@ class StoreHost:
             return Handle(self._guarded(FACTORY, build), self, env)
         except Hung as error:
             raise UnusableStore(str(error)) from None
+        except Misdescribed:
+            raise
         except (Exception, SystemExit) as error:
             if isinstance(self.source, Launched):
                 raise UnusableStore(str(error)) from None
@@ -198,6 +220,9 @@ class StoreHost:
             return drained(returned, loop.call) if lists else returned
 
         return self._guarded(name, partial(self._secrets.exchange, answer, *given, **keywords))
+
+    def close_store(self, store: object, close: Callable[[], object]) -> None:
+        self.clean_up(self._caller.loop.closer(store, close), "close")
 
     def clean_up(self, function: Callable[[], object], method: str = "a clean-up") -> None:
         """What a hang left half done may well hang or fail too, and that is no second fault."""
@@ -236,7 +261,12 @@ class Handle:
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         method = getattr(self._store, name)
-        return watched(self._env, name, partial(self._host.ask, name, method, self._lists(name)))
+        asking = watched(self._env, name, partial(self._host.ask, name, method, self._lists(name)))
+        if name == "recall":
+            return lambda *given, **keywords: text_of(asking(*given, **keywords))
+        if name == "remember":  # what it returns is its own affair, and may not pickle
+            return lambda *given, **keywords: (asking(*given, **keywords), None)[1]
+        return asking
 
     def _lists(self, method: str) -> bool:
         """Any other write may return a database's cursor, which raises if it is read."""
@@ -246,4 +276,4 @@ class Handle:
 
     def close(self) -> None:
         if callable(close := getattr(self._store, "close", None)):
-            self._host.clean_up(close, "close")
+            self._host.close_store(self._store, close)

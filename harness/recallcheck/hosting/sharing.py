@@ -15,9 +15,10 @@ from typing import Any
 
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.endpoint import Endpoint
-from recallcheck.hosting.host import Description, Handle, StoreHost
+from recallcheck.hosting.host import Description, Handle, OneServer, StoreHost
 from recallcheck.hosting.surroundings import surroundings
-from recallcheck.model.embedders import DeterministicEmbedder
+from recallcheck.model.canaries import Fact, canaries_in
+from recallcheck.model.embedders import WordEmbedder
 from recallcheck.model.environment import StoreEnv
 from recallcheck.model.time import ManualClock, system_clock
 from recallcheck.model.values import Memory
@@ -31,6 +32,7 @@ _READS = {
     "insert_batch": ("search", "recall_page", "recall_after"),
     "put": ("get",),
     "save": ("load",),
+    "remember": ("recall",),
 }
 
 
@@ -63,13 +65,19 @@ class _Marker:
     write: str
     user: str
     key: str = field(default_factory=lambda: str(uuid.uuid4()))
-    text: str = field(default_factory=lambda: f"recallcheck marker {secrets.token_hex(8)}")
+    fact: Fact = field(default_factory=lambda: Fact.drawn(secrets.SystemRandom()))
+
+    @property
+    def text(self) -> str:
+        return self.fact.sentence
 
     def is_taken_by(self, store: Handle) -> bool:
         with suppress(Exception, Hung):  # the checks will say what is wrong
             if self.write == "insert_batch":
                 memory = Memory(user_id=self.user, memory_id=self.key, content=self.text)
                 store.insert_batch([memory])
+            elif self.write == "remember":
+                store.remember(self.user, self.text, **_scopes(store, "remember"))
             else:
                 getattr(store, self.write)(self.user, self.key, self.text)
             return True
@@ -80,6 +88,9 @@ class _Marker:
             "search": lambda: [hit.memory for hit in store.search(self.user, self.text, top_k=5)],
             "recall_page": lambda: store.recall_page(self.user, 1, 5),
             "recall_after": lambda: store.recall_after(self.user, None, 5).memories,
+            "recall": lambda: [
+                store.recall(self.user, self.fact.question, **_scopes(store, "recall"))
+            ],
             "get": lambda: [store.get(self.user, self.key).value],
             "load": lambda: [store.load(self.user, self.key)],
         }
@@ -91,8 +102,7 @@ class _Marker:
         return False
 
     def _is(self, found: object) -> bool:
-        text = str(getattr(found, "content", found))
-        return self.text.rpartition(" ")[2] in text.lower()
+        return self.fact.canary in canaries_in(str(getattr(found, "content", found)))
 
     def shows_in(self, store: Handle) -> bool:
         deadline = time.monotonic() + max(store.describe().traits.settle, _LATE_SECONDS)
@@ -102,6 +112,14 @@ class _Marker:
                 return False
             time.sleep(pause := min(2 * pause, 1))
         return True
+
+
+def _marker_users() -> tuple[str, str]:
+    return str(uuid.uuid4()), f"recallcheck-{secrets.token_hex(6)}"
+
+
+def _scopes(store: Handle, method: str) -> dict[str, str]:
+    return dict.fromkeys(store.describe().methods[method], "main")
 
 
 def find_sharing(host: StoreHost, server: Server | None, dim: int, stakes: Stakes) -> Sharing:
@@ -117,6 +135,8 @@ class _Search:
         self._scratch = server.scratch if server is not None else None
 
     def run(self) -> Sharing:
+        if isinstance(self._host.source, OneServer):
+            return self._of_one_server(self._host.source)
         if self._scratch is not None and self._scratch.why_none is not None:
             self._refuse_strangers(f"no scratch database can be made ({self._scratch.why_none})")
         # No env ends before the answer is known, since its clean-up may drop a real table.
@@ -128,15 +148,62 @@ class _Search:
             return Sharing.UNKNOWN
         return Sharing.ALLOWED if found - {Sharing.NONE} else Sharing.NONE
 
+    def _of_one_server(self, server: OneServer) -> Sharing:
+        """Its data is ours if the marker stays with the directory that we gave it."""
+        if self._stakes.disposable:
+            return Sharing.ALLOWED
+        if not server.is_ours:
+            raise self._stakes.refusal(
+                "the run did not start this server, so its data may be someone's",
+                "Give the service file a command that starts one, with its data in {directory}",
+            )
+        for user in _marker_users():
+            with self._handle() as store:
+                if (marker := self._shown_marker(store, user)) is not None:
+                    break
+        else:
+            return Sharing.UNKNOWN
+        # The first is stopped by then, since it may hold a lock, or write only as it ends.
+        with server.elsewhere(), self._handle() as store:
+            is_seen = marker.is_in(store)
+            # One that answers nothing yet, or nothing at all, would seem to be empty.
+            answers = is_seen or self._shown_marker(store, user) is not None
+            if is_seen or marker.is_in(store):
+                raise self._stakes.refusal(
+                    "the server keeps its data in a place that outlives the run: a marker that was "
+                    "written to it was read from a second one, which had another {directory}. "
+                    f"It is still there, as user {marker.user}",
+                    "Have command or [env] tell the server to keep its data in {directory}",
+                )
+        # One that lost the marker may yet have loaded someone's data, and write it back later.
+        with self._handle() as store:
+            is_kept = not store.describe().traits.durable or marker.shows_in(store)
+        return Sharing.ALLOWED if answers and is_kept else Sharing.UNKNOWN
+
+    @contextmanager
+    def _handle(self) -> Iterator[Handle]:
+        with self._env() as env, closing(self._host.open(env)) as store:
+            yield store
+
+    def _marker(self, write: str, user: str) -> _Marker:
+        marker = _Marker(write, user)
+        if self._host.provider is not None:
+            self._host.provider.script.tell(marker.fact)
+        return marker
+
+    def _shown_marker(self, store: Handle, user: str) -> _Marker | None:
+        marker = self._marker("remember", user)
+        return marker if marker.is_taken_by(store) and marker.shows_in(store) else None
+
     def _env(
         self, url: AbstractContextManager[str] | None = None
     ) -> AbstractContextManager[StoreEnv]:
-        endpoint = Endpoint(DeterministicEmbedder(self._dim))
+        endpoint = Endpoint(WordEmbedder(self._dim))
         return surroundings(self._host, endpoint, ManualClock(system_clock()), "cosine", url)
 
     def _try(self, write: str, envs: ExitStack) -> Sharing:
-        for user in str(uuid.uuid4()), f"recallcheck-{secrets.token_hex(6)}":
-            marker = _Marker(write, user)
+        for user in _marker_users():
+            marker = self._marker(write, user)
             # Each env is opened once: a store that is not durable has no second handle.
             first, second = (envs.enter_context(self._env()) for _ in range(2))
             # Closed before the other looks, which may load the data once or need its lock.
@@ -201,4 +268,5 @@ def _writes_of(store: Description) -> list[str]:
         for write, reads in _READS.items()
         if write in store.methods and any(read in store.methods for read in reads)
     ]
+    usable = [write for write in usable if write != "remember" or usable == [write]]
     return [write for write in usable if write != "save" or "put" not in usable]

@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import Protocol
 
 from recallcheck.hosting.endpoint import Endpoint
+from recallcheck.hosting.provider import ModelProvider
 from recallcheck.model.environment import StoreEnv
 from recallcheck.model.protocol import Clock
 from recallcheck.runtime.scratch import NotDisposable
 from recallcheck.stores.labels import temporary_name
 
 
-class Provider(Protocol):
+class Supplier(Protocol):
+    @property
+    def provider(self) -> ModelProvider | None: ...
+
     def url(self) -> AbstractContextManager[str | None]: ...
 
     def directory(self) -> AbstractContextManager[Path]: ...
@@ -22,17 +26,17 @@ class Provider(Protocol):
 
 @contextmanager
 def surroundings(
-    provider: Provider,
+    supplier: Supplier,
     endpoint: Endpoint,
     clock: Clock,
     metric: str,
     url: AbstractContextManager[str | None] | None = None,
 ) -> Iterator[StoreEnv]:
-    """`url` is for a server other than the provider's."""
+    """`url` is for a server other than the supplier's."""
     with (
         endpoint,
-        provider.directory() as directory,
-        url or provider.url() as address,
+        supplier.directory() as directory,
+        url or supplier.url() as address,
         ExitStack() as cleanups,
     ):
         try:
@@ -43,8 +47,9 @@ def surroundings(
                 name=temporary_name(),
                 directory=directory,
                 url=address,
-                _on_cleanup=lambda function: cleanups.callback(provider.clean_up, function),
+                _on_cleanup=lambda function: cleanups.callback(supplier.clean_up, function),
                 _endpoint=endpoint,
+                _provider_url=supplier.provider.url if supplier.provider else None,
             )
         except NotDisposable:
             cleanups.pop_all()  # a clean-up that drops the store's table would drop the real one

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
@@ -12,6 +13,8 @@ from recallcheck.model import limits
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import InvalidInput
 from recallcheck.model.protocol import Embedder, Vector
+
+_COMMONEST = frozenset(("a", "an", "the", "is", "of", "my", "what", "user", "s"))
 
 
 class TextByText(ABC):
@@ -47,6 +50,18 @@ class DeterministicEmbedder(TextByText):
         components = np.frombuffer(stream, dtype="<i4").astype(np.float64) + 0.5
         length = math.sqrt(math.fsum((components * components).tolist()))
         return (components / length).astype(np.float32)
+
+
+class WordEmbedder(TextByText):
+    """Texts are near as far as they share words, the commonest aside."""
+
+    def __init__(self, dim: int = 384) -> None:
+        self.dim, self._hashed = dim, DeterministicEmbedder(dim)
+
+    def embed(self, text: str) -> Vector:
+        words = sorted(set(re.findall(r"[^\W_]+", text.lower())) - _COMMONEST) or [text]
+        vector: Vector = np.sum([self._hashed.embed(word) for word in words], axis=0)
+        return (vector / np.linalg.norm(vector)).astype(np.float32)
 
 
 class TableEmbedder(TextByText):

@@ -34,6 +34,7 @@ class Traits:
     settle: float = 0
     scores: str = "metric"
     filters: tuple[str, ...] = ("$eq",)
+    users: bool = True
 
     def __post_init__(self) -> None:
         valid.choice(self.ids, "ids", ("text", "uuid", "assigned"))
@@ -80,6 +81,14 @@ class StoreEnv:
     # None in a second process, which must leave the data to the first.
     _on_cleanup: Callable[[Callable[[], object]], object] | None = field(default=None, repr=False)
     _endpoint: Callable[[], str] | None = field(default=None, repr=False)
+    _provider_url: str | None = field(default=None, repr=False)
+
+    @property
+    def provider_url(self) -> str:
+        """The base URL, ending in `/v1`, of a scripted model and of embeddings of any text."""
+        if self._provider_url is None:
+            raise InvalidInput("only a StoreEnv of the contract has a provider_url")
+        return self._provider_url
 
     @property
     def embeddings_url(self) -> str:

@@ -30,7 +30,7 @@ class Data:
         self.sizes = SIZES[tier, target.view]
         # With other users each time, where it could otherwise meet an earlier scene's rows.
         self.rng = Random(secrets.token_hex() if target.keeps_old_data else seed)
-        self.embedder = PlantedEmbedder()
+        self.embedder = PlantedEmbedder(by_word=target.is_layer)
         self.strangers = Strangers(target.keeps_old_data)
         self.observed: dict[str, Any] = {}  # measurements for the report, whatever the verdict
         self._token = f"{self.rng.getrandbits(24):06x}"

@@ -128,7 +128,8 @@ class Settling:
 
     def before(self, read: Step) -> None:
         # A put reads its version. Other writes do not wait: none may undo or miss an earlier one.
-        if read.action in WRITES and read.action != "put":
+        # A recall is made again by its expectation, since any other call may cost a model's reply.
+        if read.action == "recall" or (read.action in WRITES and read.action != "put"):
             return
         steps, user = self._scene.calls, read.given["user"]
         key = id(self._scene.store), read.action, user

@@ -15,6 +15,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.endpoint import Endpoint, NotCarried
 from recallcheck.hosting.host import KEYWORDS
+from recallcheck.hosting.script import Script
 from recallcheck.hosting.surroundings import surroundings
 from recallcheck.model.errors import EngineUnavailable, Unsupported
 from recallcheck.model.time import ManualClock
@@ -30,6 +31,7 @@ from recallcheck.oracle.strangers import shape_of
 from recallcheck.oracle.target import Target
 from recallcheck.results.evidence import Anomaly, Evidence, Harm, brief, show_call
 from recallcheck.runtime.server import CALL_SECONDS
+from recallcheck.stores.forwarding import LAYER_METHODS
 
 __tracebackhide__ = True
 
@@ -74,7 +76,11 @@ class Scene(Data):
         self.settling = Settling(self) if self.traits.settle else None
         self._under_way: Step | None = None
         self._time = self.clock()
-        self.endpoint = Endpoint(self.embedder, self.embedder)
+        self.endpoint = Endpoint(self.embedder, None if target.is_layer else self.embedder)
+        self.script: Script | None = None
+        self.prompts_judged = 0
+        if target.provider is not None:
+            self.script = target.provider.script = Script()
         self.env = stack.enter_context(surroundings(target, self.endpoint, self.clock, self.metric))
         self.opened = stack.enter_context(
             target.open_for(self.env, self._token) if self._among_others else target.open(self.env)
@@ -198,7 +204,9 @@ class Scene(Data):
 
     def _need_for(self, step: Step) -> None:
         self.need(step.action)
-        if step.refusable and step.action in self.target.open_ended:
+        if step.action in LAYER_METHODS or (
+            step.refusable and step.action in self.target.open_ended
+        ):
             return
         for keyword in step.keywords:
             if keyword == "where" and step.action.startswith("recall_"):

@@ -22,6 +22,7 @@ WRITES = {
     "put": ("user", "key", "value"),
     "save": ("user", "key", "value"),
     "delete": ("user", "key"),
+    "remember": ("user", "text"),
 }
 READS = {
     "search": ("user", "query"),
@@ -31,6 +32,7 @@ READS = {
     "get": ("user", "key"),
     "load": ("user", "key"),
     "keys": ("user",),
+    "recall": ("user", "query"),
 }
 CALLS = WRITES | READS
 REMOVALS = ("forget", "forget_user", "forget_where", "delete")

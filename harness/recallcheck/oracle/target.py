@@ -2,7 +2,7 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,13 @@ from typing import Any
 from recallcheck.driver.interface import Driver
 from recallcheck.hosting.host import KEYWORDS
 from recallcheck.hosting.other_process import Interpreter, Opener
+from recallcheck.hosting.provider import ModelProvider
 from recallcheck.model.environment import OPERATORS, StoreEnv, Traits
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.protocol import METRICS
 from recallcheck.results.evidence import Evidence
 from recallcheck.runtime.server import Server
-from recallcheck.stores.forwarding import METHODS
+from recallcheck.stores.forwarding import ALL_METHODS, LAYER_METHODS
 
 
 class Lacking(Unsupported):
@@ -61,6 +62,10 @@ class Target(ABC):
     keeps_old_data = False  # a new env may find what was written under earlier ones
     withheld: str | None = None  # why it is sent no call that could destroy data
     open_ended: Collection[str] = ()  # methods that take `**keywords`
+    is_layer = False  # it has `remember` and `recall`, and nothing to judge the protocol by
+    scopes: Mapping[str, Collection[str]] = {}  # those that each of the two names
+    has_recalled = False  # a plain fact, which shows that it understands the scripted model
+    provider: ModelProvider | None = None
     shares = False  # whether `open_for` saves anything
     planned: Collection[str] = ()  # ids of the checks that are sure to be judged on it
 
@@ -134,14 +139,21 @@ class Target(ABC):
             return None if feature in traits.filters else f"the store's filters have no {feature}"
         if feature == "restart":
             return self._why_no_restart()
+        if feature in LAYER_METHODS and self.view != "custom":
+            return f"the store has no `{feature}`"
         if feature in EITHER:
-            reasons = [next(filter(None, map(self._lacks, way)), None) for way in EITHER[feature]]
+            reasons = [
+                next(filter(None, map(self._lacks_method, way)), None) for way in EITHER[feature]
+            ]
             return reasons[0] if all(reasons) else None
         if feature in _NARROWER:
             applies, reason = _NARROWER[feature]
             if applies(self):
                 return reason
         return self._lacks(feature)
+
+    def _lacks_method(self, name: str) -> str | None:
+        return self.lacks(name) if name in LAYER_METHODS else self._lacks(name)
 
     def _why_no_restart(self) -> str | None:
         if self.server is None:
@@ -160,11 +172,18 @@ def why_no_restart(server: Server) -> str | None:
 # Features that any one of several sets of methods provides.
 EITHER: dict[str, list[tuple[str, ...]]] = {
     "timeline": [("recall_page",), ("recall_after",)],
+    "recalls": [("insert_batch", "search"), LAYER_METHODS],
     "facts": [("put", "get"), ("save", "load")],
     "matches": [("search",)],  # a check that needs `search` needs `ranking` too, and this does not
 }
 
 _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
+    "protocol": (lambda t: t.is_layer, "a layer is judged by `remember` and `recall` alone"),
+    "users": (lambda t: not t.traits.users, "the store has one user"),
+    "scopes": (
+        lambda t: not t.scopes or not set.intersection(*map(set, t.scopes.values())),
+        "`remember` and `recall` do not both name an agent_id, a session_id or an app_id",
+    ),
     "given_ids": (lambda t: t.traits.ids == "assigned", "the store assigns its own ids"),
     "text_ids": (lambda t: t.traits.ids != "text", "the store's ids are not free text"),
     "text_users": (lambda t: t.traits.ids == "uuid", "the store's users are UUIDs"),
@@ -197,7 +216,7 @@ _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
 }
 
 _FEATURES = {
-    *(*METHODS, *KEYWORDS, *METRICS, *EITHER, *_NARROWER),
+    *(*ALL_METHODS, *KEYWORDS, *METRICS, *EITHER, *_NARROWER),
     *(*OPERATORS, "restart", "index", "new_process"),
     "deep_pages",  # numbered pages past row 16,384
     "timeline_where",  # `where` on recall_page and recall_after

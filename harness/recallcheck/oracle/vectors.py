@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from recallcheck.model.embedders import DeterministicEmbedder
+from recallcheck.model.embedders import DeterministicEmbedder, WordEmbedder
 from recallcheck.model.protocol import Vector
 
 DIM = 32
@@ -18,9 +18,9 @@ class PlantedEmbedder:
 
     dim = DIM
 
-    def __init__(self) -> None:
+    def __init__(self, by_word: bool = False) -> None:
         self.vectors: dict[str, Vector] = {}
-        self._hashed = DeterministicEmbedder(DIM)
+        self._hashed = WordEmbedder(DIM) if by_word else DeterministicEmbedder(DIM)
         self.used = False
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 from recallcheck.model.values import Memory
 from recallcheck.oracle import facts
 from recallcheck.oracle.contents import may_refuse
+from recallcheck.oracle.recall import remember
 from recallcheck.oracle.scene import EXPECTATIONS, Scene
 from recallcheck.oracle.steps import READS, Moot, Program, Step, StoreRaised, Violation
 from recallcheck.oracle.target import Target
@@ -95,6 +96,8 @@ class Player:
         elif step.action == "insert_batch":
             with may_refuse(scene) if given.get("may_be_refused") else nullcontext():
                 self._write(list(given["memories"]))
+        elif step.action == "remember":
+            remember(scene, **given)
         elif step.action == "forget":
             scene.forget_ids(given["user"], given["ids"])
         elif step.action == "forget_user":

@@ -20,6 +20,7 @@ from recallcheck.results.evidence import Anomaly, Harm
 
 # A budget in calls and memories, and not in seconds, gives the same result on any machine.
 BUDGET = 30_000
+_BUDGET_OF_A_LAYER = 3_500  # whose every call may take half a second
 _OPENING = 100  # what a fresh store costs
 _LARGE = 48  # units, of which only a few runs are tried at each length
 _SMALL_NUMBERS = {"size": (1, 2, 3), "top_k": (1, 2, 3), "offset": (1,), "page": (1, 2)}
@@ -29,7 +30,7 @@ _KIN = [
     {Anomaly.MISSED, Anomaly.MISRANKED, Anomaly.THRESHOLD, Anomaly.FILTER, Anomaly.OVERFULL},
     {Anomaly.MISSED, Anomaly.UNFINDABLE},
     {Anomaly.SKIPPED, Anomaly.REPEATED, Anomaly.MISORDERED, Anomaly.OVERFULL},
-    {Anomaly.FOREIGN, Anomaly.OVERREACH},
+    {Anomaly.FOREIGN, Anomaly.OVERREACH, Anomaly.PROMPTED},
 ]
 
 Unit = tuple[int, int | None]  # a step's place, and that of one of its memories
@@ -62,7 +63,8 @@ class Shrinker:
     ) -> None:
         """A fault that comes and goes takes several `tries` for each program."""
         self.target, self.program, self.violation = target, program, violation
-        self._left, self._tries = budget, tries
+        is_dear = target.is_layer and budget == BUDGET
+        self._left, self._tries = _BUDGET_OF_A_LAYER if is_dear else budget, tries
         self.unsure: set[str] = set()  # conditions without which there is another harm, not none
 
     def play(self, program: Program) -> Violation | None:

@@ -22,7 +22,16 @@ WORDS = {
     "absent": "not run",
 }
 _GROUPS = (
-    *("isolation", "durability", "writes", "concurrency", "visibility", "versions", "expiry"),
+    *(
+        "isolation",
+        "recall",
+        "durability",
+        "writes",
+        "concurrency",
+        "visibility",
+        "versions",
+        "expiry",
+    ),
     *("filters", "paging", "index", "ranking", "scores", "threshold", "ties", "input", "known"),
 )
 # Every user of an engine meets these two, so only a leak or a loss comes before them.
@@ -250,7 +259,9 @@ class Lead:
             given = (target.store or {}).get("traits")
             traits = given if isinstance(given, dict) else {}
             is_opaque = traits.get("own_embedder") or traits.get("scores") == "opaque"
-            if groups.isdisjoint(["scores", "ranking"]):
+            if (target.store or {}).get("layer"):
+                yield "the quality of extraction was not judged"
+            elif groups.isdisjoint(["scores", "ranking"]):
                 yield "ranking was not judged"
             elif is_opaque or "scores" not in groups:
                 yield "ranking was judged only by black-box rules"

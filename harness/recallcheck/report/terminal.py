@@ -145,6 +145,9 @@ def store_lines(target: TargetResult, width: int = _WIDTH) -> Iterator[Text]:
     traits = ", ".join(declared_traits(target)) or "the default traits"
     yield Text(printable(f"{(target.store or {}).get('name', 'It')} declares {traits}"))
     groups = Counter(check.group for check in target.checks if check.outcome == "unsupported")
+    if (target.store or {}).get("layer"):
+        yield Text("  It is a layer, so only the `recall` checks apply.")
+        groups = Counter(recall=groups["recall"]) + Counter()
     listed = ", ".join(f"{group} {count}" for group, count in groups.most_common())
     lines = _wrapped(f"unsupported, so not judged: {listed}", width - 2) if groups else []
     for line in *lines, *hints(target):

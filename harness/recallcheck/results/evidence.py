@@ -45,6 +45,7 @@ class Anomaly(StrEnum):
 
     FOREIGN = "foreign", Harm.LEAK
     OVERREACH = "overreach", Harm.LEAK
+    PROMPTED = "prompted", Harm.LEAK
     EMPTIED = "emptied", Harm.LOSS
     MISSING = "missing", Harm.LOSS
     ALTERED = "altered", Harm.LOSS

@@ -8,6 +8,7 @@ from recallcheck.results.evidence import Anomaly, Evidence
 _TITLES: dict[str, str] = {
     Anomaly.FOREIGN: "One user reads another's data",
     Anomaly.OVERREACH: "One user's call changes another's data",
+    Anomaly.PROMPTED: "One user's facts are sent to the model with another's",
     Anomaly.EMPTIED: "All of a user's data is gone",
     Anomaly.MISSING: "Acknowledged data is missing",
     Anomaly.ALTERED: "{field} comes back altered",
@@ -53,6 +54,7 @@ _TITLES: dict[str, str] = {
 }
 # These anomalies are their own cause: the oracle names one only if it explains the whole answer.
 _FIXES: dict[str, str] = {
+    Anomaly.LATE: "Wait for the write. If it is late by design, declare Traits(settle=SECONDS).",
     Anomaly.MALFORMED: "Return the values that docs/api.md gives for the method.",
     Anomaly.SILENT_OUTAGE: "Let the client's error through. Never turn it into an empty result.",
     Anomaly.HUNG: "Give the client a time-out. If the call is only slow, raise --call-timeout.",

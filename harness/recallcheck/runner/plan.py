@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from recallcheck.hosting.command import named_store, shown_store
+from recallcheck.hosting.command import Command, named_store, shown_store
+from recallcheck.hosting.factory import Factory
+from recallcheck.hosting.service import Service
 from recallcheck.model.errors import InvalidInput
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.registry import DEFAULT_ENGINES, find_engine
@@ -25,6 +27,7 @@ class Plan:
     pytest_arguments: list[str]
     store: str | None = None
     is_command: bool = False  # whether `store` is that of --store-cmd
+    is_service: bool = False  # or that of --service
     framework: str | None = None  # the name that `store` was found by
     fail_on: str = "any"
     call_timeout: float | None = None
@@ -52,6 +55,10 @@ class Plan:
     def engines(self) -> list[str]:
         return list(dict.fromkeys(engine for engine, _ in self.targets))
 
+    def factory(self) -> Factory | Command | Service:
+        store = str(self.store)
+        return Service.parse(store) if self.is_service else named_store(store, self.is_command)
+
     @cached_property
     def store_shown(self) -> str:
         return self.framework or shown_store(str(self.store), self.is_command)
@@ -61,6 +68,7 @@ class Plan:
         words = ["--engine", engine, "--view", view]
         if view == "custom":
             words = ["--store-cmd" if self.is_command else "--store", self.store_shown]
+            words = ["--service", self.store_shown] if self.is_service else words
             words = ["--framework", self.framework] if self.framework else words
             words += ["--on", engine] if engine != NO_ENGINE else []
         if self.server_options.url is not None:
@@ -108,6 +116,7 @@ def choose_targets(
     on: str | None,
     server_options: ServerOptions,
     is_command: bool = False,
+    is_service: bool = False,
 ) -> list[tuple[str, str]]:
     """Raises InvalidInput for a wrong call, before anything is started."""
     if on is not None and store is None:
@@ -120,7 +129,12 @@ def choose_targets(
                 raise InvalidInput(f"{name} is a fake, and has no native view")
             views[name] = ["normalized"]
     if store is not None:
-        named_store(store, is_command)
+        if not is_service:
+            named_store(store, is_command)
+        elif on is not None:
+            raise InvalidInput("--on cannot go with --service, whose server brings its own engine")
+        else:
+            Service.parse(store)
         if on is not None and find_engine(on).is_fake:
             raise InvalidInput(f"--on needs a real engine, and {on} is a fake")
         views.setdefault(on or NO_ENGINE, []).append("custom")

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from textwrap import indent
 
-from recallcheck.hosting.command import Command, named_store
+from recallcheck.hosting.command import Command
+from recallcheck.hosting.service import Service
 from recallcheck.programs.printing import Code, call, literal
 from recallcheck.results.findings import Finding
 from recallcheck.results.run import Results
@@ -26,6 +27,8 @@ def variables_of(spec: TargetSpec) -> list[str]:
     variables = [URL_VARIABLE] if spec.server_options.url else []
     if isinstance(spec.factory, Command):
         variables += [word.variable for word in spec.factory.words if word.value]
+    if isinstance(spec.factory, Service):
+        variables += spec.factory.file.variables
     return variables
 
 
@@ -62,6 +65,8 @@ def _where(spec: TargetSpec, runtime: str | None, fail_on: str) -> dict[str, obj
     options, factory, where = spec.server_options, spec.factory, dict[str, object]()
     if factory is None:
         where["view"] = spec.view
+    elif isinstance(factory, Service):
+        where["service"] = str(factory)
     else:
         where["store_cmd" if isinstance(factory, Command) else "store"] = str(factory)
     if options.url is not None:
@@ -78,6 +83,8 @@ def _where(spec: TargetSpec, runtime: str | None, fail_on: str) -> dict[str, obj
 
 
 def _setting(spec: TargetSpec) -> list[str]:
+    if isinstance(spec.factory, Service):
+        return []
     if isinstance(spec.factory, Command):
         return [f"os.chdir({literal(spec.factory.folder)})  # where the command was run"]
     folder = literal(str(Path.cwd()))
@@ -110,7 +117,7 @@ def write_reproductions(plan: Plan, results: Results, out: Path) -> list[Path]:
         if target.view != "custom" or plan.store is None:
             continue
         engine = None if target.engine == NO_ENGINE else target.engine
-        factory = named_store(plan.store, plan.is_command)
+        factory = plan.factory()
         spec = TargetSpec(engine, "custom", plan.server_options, factory, plan.call_timeout)
         for finding in target.findings:
             if finding.outcome == "failed" and finding.harm.gates:

@@ -13,7 +13,7 @@ from recallcheck.contract.checks import all_checks
 from recallcheck.contract.judge import Judge
 from recallcheck.contract.known import KNOWN_IS_STRICT
 from recallcheck.driver.address import redact
-from recallcheck.hosting.command import named_store
+from recallcheck.hosting.host import Misdescribed
 from recallcheck.hosting.other_process import Interpreter
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput
 from recallcheck.oracle.target import Target
@@ -79,7 +79,7 @@ class Session:
                 self._target.planned = {
                     _check(one).id for one in item.session.items if _key(one) == (engine, view)
                 }
-        except NotDisposable as error:
+        except (NotDisposable, Misdescribed) as error:
             self._given_up.add((engine, view))
             self._emit("refused", reason=str(error))
             raise pytest.fail.Exception(str(error), pytrace=False) from None
@@ -97,9 +97,9 @@ class Session:
             ours = EngineTarget(self._server, view, share=True)
             ours.interpreter = self._interpreter  # a client takes seconds to import
             return ours
-        factory = named_store(str(self.plan.store), self.plan.is_command)
+        factory = self.plan.factory()
         target = CustomTarget(
-            factory.load(),
+            factory,
             self._server,
             factory,
             self.plan.call_timeout,

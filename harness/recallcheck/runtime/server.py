@@ -246,7 +246,7 @@ def started(
         return in_process(engine, choice, lease, lease.directory / "data")
 
     ledger = lease.read()
-    port = ledger["port"] if ledger.get("idle") is False else _free_port()
+    port = ledger["port"] if ledger.get("idle") is False else free_port()
     password = ledger.get("password") or secrets.token_hex(16)
     if choice.image is not None and ledger.get("idle") is not False:
         lease.record(route=_route())
@@ -295,7 +295,7 @@ def _route() -> dict[str, str | None]:
         return asdict(route.find_route(client))
 
 
-def _free_port() -> int:
+def free_port() -> int:
     """Below the ephemeral range, so that no outgoing connection takes it during a restart."""
     for _ in range(100):
         port = 20_000 + secrets.randbelow(12_000)

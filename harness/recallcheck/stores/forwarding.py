@@ -112,6 +112,9 @@ class Forwarding(ABC):
 
 
 METHODS = tuple(name for name in vars(Forwarding) if not name.startswith("_"))
+# A layer has these two in place of the protocol, and each may name any of these scopes.
+LAYER_METHODS, SCOPES = ("remember", "recall"), ("agent_id", "session_id", "app_id")
+ALL_METHODS = (*METHODS, *LAYER_METHODS)
 
 
 class ScopedStore(Forwarding):

@@ -13,9 +13,19 @@ from recallcheck.diagnosis.shapes import shape_shown_by
 from recallcheck.diagnosis.traits import shows_floor
 from recallcheck.hosting.calls import say_on_stderr
 from recallcheck.hosting.endpoint import NotCarried
-from recallcheck.hosting.host import KEYWORDS, Description, Handle, Launcher, Source, StoreHost
+from recallcheck.hosting.factory import Factory
+from recallcheck.hosting.host import (
+    KEYWORDS,
+    Description,
+    Handle,
+    Launched,
+    Launcher,
+    Source,
+    StoreHost,
+)
 from recallcheck.hosting.host import UnusableStore as UnusableStore
 from recallcheck.hosting.pipe import CommandFailed
+from recallcheck.hosting.provider import model_provider
 from recallcheck.hosting.sharing import Sharing, Stakes, find_sharing
 from recallcheck.model.environment import StoreEnv, Traits
 from recallcheck.oracle.scene import Scene
@@ -23,7 +33,7 @@ from recallcheck.oracle.steps import Violation
 from recallcheck.oracle.target import EITHER, Opened, Target
 from recallcheck.oracle.vectors import DIM
 from recallcheck.runtime.server import Server
-from recallcheck.stores.forwarding import METHODS
+from recallcheck.stores.forwarding import ALL_METHODS, LAYER_METHODS, METHODS
 
 # Methods that remove or change data, and the awkward names that could make any write do so.
 _DESTRUCTIVE = (
@@ -48,16 +58,18 @@ class CustomTarget(Target):
     ) -> None:
         """`portable` is the same factory in a form that pickles, or why there is none."""
         self.server, self.traits = server, Traits()
-        self.host, self._call_timeout = (
-            StoreHost(make_store, server, call_timeout, say),
-            call_timeout,
-        )
+        self._stack, self._call_timeout = ExitStack(), call_timeout
         self._portable = make_store if portable is None or isinstance(portable, str) else portable
         self.has_only_doubles = isinstance(make_store, Launcher)
         self._reasons: dict[str, str] = {}
         self.store_name = ""
         self._other_names: tuple[str, ...] = ()
         try:
+            # Before the user's module is imported, which may make a client of a vendor at once.
+            self.provider = self._stack.enter_context(model_provider())
+            source = make_store.load() if isinstance(make_store, Factory) else make_store
+            self.host = StoreHost(source, server, call_timeout, say, self.provider)
+            self._stack.callback(self.host.close)
             sharing = find_sharing(self.host, server, DIM, Stakes(disposable, flag=flag))
             self.keeps_old_data = sharing is not Sharing.NONE
             with ExitStack() as stack:
@@ -65,6 +77,8 @@ class CustomTarget(Target):
             if sharing is Sharing.UNKNOWN:
                 self.withheld = f"not sent without {flag}: {sharing.value}"
                 self._reasons = dict.fromkeys(_DESTRUCTIVE, self.withheld) | self._reasons
+            if isinstance(self.host.source, Launched):
+                self._reasons |= self.host.source.lacks
             self.shape = shape_shown_by(self)
             self.host.forgive_hangs()
             self.has_floor = shows_floor(self)
@@ -86,13 +100,17 @@ class CustomTarget(Target):
         self._reasons, self.open_ended = _missing(store), store.open_ended
         if not _pickles(self._portable):
             self._reasons["new_process"] = "the factory is not at the top level of a module"
+        if self._is_a_layer(store):
+            return
+        if not store.traits.users:
+            raise UnusableStore("only a layer, with remember and recall, can declare users=False")
         readable = self.lacks("timeline") is None or "search" not in self._reasons
         guesses = "".join(f". Is {a} meant to be {b}?" for a, b in self._misspelt.items())
         if self.lacks("facts") and (self.lacks("insert_batch") or not readable):
             raise UnusableStore(
                 f"the factory returned a {self.store_name}, which cannot be both written and read. "
                 "It needs insert_batch with search, recall_page or recall_after; "
-                f"or save and load; or put and get{guesses}"
+                f"or save and load; or put and get; or remember and recall{guesses}"
             )
         if scene.has("insert_batch") != readable:
             # Its facts alone could pass, and that would be taken for the whole store's verdict.
@@ -106,6 +124,17 @@ class CustomTarget(Target):
             raise UnusableStore(f"{self.store_name}.search must take the keyword top_k")
         if scene.has("insert_batch", "vectors"):
             self._confirm_embedder_is_used(scene)
+
+    def _is_a_layer(self, store: Description) -> bool:
+        """A store with `insert_batch` may well have a `remember` that means something else."""
+        has_both = all(method in store.methods for method in LAYER_METHODS)
+        self.is_layer = has_both and "insert_batch" not in store.methods
+        self.is_layer &= self.lacks("facts") is not None
+        if self.is_layer:
+            self.scopes = {method: store.methods[method] for method in LAYER_METHODS}
+        else:
+            self._reasons |= {method: f"the store has no `{method}`" for method in LAYER_METHODS}
+        return self.is_layer
 
     def _confirm_embedder_is_used(self, scene: Scene) -> None:
         scene.user = scene.user_named("ann")  # again, now that the traits are known
@@ -133,14 +162,15 @@ class CustomTarget(Target):
         """What the report says of the store itself."""
         usual, own = asdict(Traits()), asdict(replace(self.traits, known=dict(self.traits.known)))
         declared = {name: value for name, value in own.items() if value != usual[name]}
-        return {"name": self.store_name, "traits": declared, "misspelt": self._misspelt}
+        summary = {"name": self.store_name, "traits": declared, "misspelt": self._misspelt}
+        return summary | {"layer": True} if self.is_layer else summary
 
     @cached_property
     def _misspelt(self) -> dict[str, str]:
         """The store's own names that look like a method that it lacks."""
         return {
             match: method
-            for method in METHODS
+            for method in (("forget_user",) if self.is_layer else ALL_METHODS)
             if self.lacks(method)
             for match in difflib.get_close_matches(method, self._other_names, n=1, cutoff=0.8)
         }
@@ -154,6 +184,8 @@ class CustomTarget(Target):
                 continue
             elif feature in EITHER:
                 names.update(filter(self.lacks, EITHER[feature][0]))
+            elif self.lacks(feature) == self.withheld:
+                return []  # it has the method
             elif feature in METHODS or feature in KEYWORDS:
                 names.add(feature)
             else:
@@ -185,7 +217,7 @@ class CustomTarget(Target):
             yield Opened(again(), again, handles.close, elsewhere)
 
     def close(self) -> None:
-        self.host.close()
+        self._stack.close()
 
 
 @contextmanager

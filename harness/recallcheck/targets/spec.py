@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from recallcheck.hosting.command import Command, named_store
 from recallcheck.hosting.endpoint import Endpoint
 from recallcheck.hosting.factory import Factory
+from recallcheck.hosting.service import Service
 from recallcheck.hosting.surroundings import surroundings
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import InvalidInput
@@ -28,7 +30,7 @@ class TargetSpec:
     engine: str | None  # None for a user's store that needs no server
     view: str
     server_options: ServerOptions
-    factory: Factory | Command | None = None
+    factory: Factory | Command | Service | None = None
     call_timeout: float | None = None
 
     @classmethod
@@ -38,6 +40,7 @@ class TargetSpec:
         *,
         store: str | None = None,
         store_cmd: str | None = None,
+        service: str | Path | None = None,
         view: str = "normalized",
         runtime: str = "auto",
         url: str | None = None,
@@ -48,13 +51,15 @@ class TargetSpec:
         if store is not None and store_cmd is not None:
             raise InvalidInput("give a store or a store_cmd, not both")
         store = store if store_cmd is None else store_cmd
-        if engine is None and store is None:
+        if service is not None and (store is not None or engine is not None):
+            raise InvalidInput("a service goes with no store, store_cmd or engine")
+        if engine is None and store is None and service is None:
             raise InvalidInput("give an engine, a store, or both")
         if valid.choice(view, "view", VIEWS) == "native" and engine and find_engine(engine).is_fake:
             raise InvalidInput(f"view must be normalized for {engine}: a fake has no native view")
         factory = None if store is None else named_store(store, store_cmd is not None)
         options = ServerOptions(runtime, url, image, version=version, disposable=disposable)
-        return cls(engine, view, options, factory)
+        return cls(engine, view, options, factory if service is None else Service.parse(service))
 
     @contextmanager
     def running(self) -> Iterator[Target]:
@@ -65,7 +70,7 @@ class TargetSpec:
                 server = stack.enter_context(serving(find_engine(self.engine), self.server_options))
             if self.factory is not None:
                 target = CustomTarget(
-                    self.factory.load(),
+                    self.factory,
                     server,
                     self.factory,
                     self.call_timeout,
@@ -107,7 +112,7 @@ def sandbox(
     """An empty store, removed at exit with any server that was started for it.
 
     `store` or `store_cmd` names your own, as the flags do, and `engine` is then what it runs on.
-    `view`, `runtime`, `url`, `image`, `version` and `disposable` are as the flags too.
+    `service`, `view`, `runtime`, `url`, `image`, `version` and `disposable` are as the flags.
     """
     valid.choice(metric, "metric", METRICS)
     spec = TargetSpec.named(engine, **where)

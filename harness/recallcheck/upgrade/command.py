@@ -157,7 +157,7 @@ class _Course:
             return deployment.engine_target(result.view)
         factory = named_store(upgrade.store, upgrade.is_command)
         target = CustomTarget(
-            factory.load(),
+            factory,
             deployment.server,
             factory,
             upgrade.call_timeout,

@@ -1,0 +1,28 @@
+"""Users "ann" and "ann " read each other's memories
+
+mem0 trims an id on purpose. The second user should be refused, or find nothing.
+
+It prints:
+    ['a']
+"""
+
+import os
+import tempfile
+from types import SimpleNamespace
+
+os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=tempfile.mkdtemp(), OPENAI_API_KEY="unused")
+
+from mem0 import Memory
+
+place = {"path": tempfile.mkdtemp(), "embedding_model_dims": 2}
+memory = Memory.from_config({"vector_store": {"provider": "qdrant", "config": place}})
+memory.embedding_model = SimpleNamespace(embed=lambda text, action=None: [1.0, 0.0])
+
+
+def found_by(user):
+    return [one["memory"] for one in memory.search("a", filters={"user_id": user})["results"]]
+
+
+memory.add("a", user_id="ann", infer=False)
+print(found_by("ann "))
+memory.vector_store.client.close()

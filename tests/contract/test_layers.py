@@ -1,0 +1,147 @@
+"""Layers, with `remember` and `recall`: sound ones fail nothing, and none reaches a real key."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+import pytest
+from mutants import layers
+from mutants.trial import verdicts
+
+from recallcheck.contract.checks import all_checks
+from recallcheck.model.canaries import canaries_in, text_of
+
+RECALL = [check for check in all_checks() if check.group == "recall"]
+IN_THIS_PROCESS = [check for check in RECALL if "new_process" not in check.id]
+PLAIN = RECALL[:1]
+
+
+def outcomes(layer, checks=IN_THIS_PROCESS, seed=0):
+    return {v.id: (v.outcome, v.detail) for v, _ in verdicts(layer, checks, seed, True)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RECALLCHECK_TESTS_SEEDS", "1"))))
+@pytest.mark.parametrize("layer", layers.SOUND)
+def test_a_sound_layer_fails_nothing(layer, seed):
+    found = outcomes(layer, RECALL if seed == 0 else IN_THIS_PROCESS, seed)
+    assert {one: v for one, v in found.items() if v[0] not in ("passed", "unsupported")} == {}
+    assert found["recall.it_is_found_among_fifty"][0] == "passed"
+
+
+def test_every_rule_is_judged_within_400_calls():
+    calls = []
+
+    class Counts(layers.Scoped):
+        def __getattribute__(self, name):
+            calls.extend([name] if sys._getframe(1).f_code.co_name == "__getattr__" else [])
+            return super().__getattribute__(name)
+
+    assert {outcome for outcome, _ in outcomes(Counts).values()} == {"passed"}
+    assert 200 < len(calls) <= 395  # a new process takes three more
+
+
+def test_no_check_of_the_protocol_passes_on_a_layer():
+    others = [check for check in all_checks() if check.group != "recall"]
+    assert {outcome for outcome, _ in outcomes(layers.Layer, others).values()} == {"unsupported"}
+
+
+def test_a_reply_that_was_not_understood_is_no_verdict():
+    class WantsItsOwnFormat(layers.Layer):
+        def extract(self, owner, text):
+            reply = self.ask(f"Answer in lines that start with FACT: {text}")
+            return [line for line in reply.splitlines() if line.startswith("FACT")]
+
+    [(outcome, detail)] = outcomes(WantsItsOwnFormat, PLAIN).values()
+    assert outcome == "error"
+    assert "start with FACT" in detail
+
+
+def test_a_loss_with_no_model_is_a_loss():
+    class KeepsNothing(layers.Chunks):
+        def keep(self, owner, fact):
+            pass
+
+    [(verdict, _)] = verdicts(KeepsNothing, PLAIN)
+    assert (verdict.outcome, verdict.harm) == ("failed", "loss")
+
+
+def test_text_is_read_from_any_shape_but_not_from_private_attributes():
+    @dataclass
+    class Match:
+        record: object
+        _store: str = "K2BBB22B"
+
+    class Compiled:
+        __slots__ = ()
+
+        def __str__(self):
+            return "k5eee55e"
+
+    answer = {"results": [Match({"K3CCC33C": b"K4DDD44D"}), Compiled()]}
+    answer["results"].append(answer)
+    assert sorted(canaries_in(text_of(answer))) == ["K3CCC33C", "K4DDD44D", "K5EEE55E"]
+
+
+AT_IMPORT = """
+import os
+from openai import OpenAI
+
+CLIENT, SEEN = OpenAI(), open("seen", "w")
+print(CLIENT.api_key, os.environ["ANTHROPIC_API_KEY"], CLIENT.base_url, file=SEEN, flush=True)
+
+class Mine:
+    def __init__(self, env):
+        self.facts = {}
+
+    async def remember(self, user_id, text):
+        self.facts.setdefault(user_id, []).append(text)
+
+    async def recall(self, user_id, query):
+        for fact in self.facts.get(user_id, []):
+            yield fact
+"""
+
+
+@pytest.mark.parametrize("is_asked", [False, True])
+def test_the_users_key_is_hidden_before_the_import_unless_it_is_asked_for(runner, is_asked):
+    (runner.folder / "app.py").write_text(AT_IMPORT)
+    runner.env |= dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), "sk-real")
+    runner.env |= {"OPENAI_BASE_URL": "http://127.0.0.1:1/own"}
+    runner.env["RECALLCHECK_OWN_PROVIDER"] = str(int(is_asked))
+    run = runner("--store", "app.py:Mine", "-k", PLAIN[0].id)
+    assert run.status == 0, run.output
+    assert "the quality of extraction was not judged" in run.output
+    seen = (runner.folder / "seen").read_text()
+    assert (seen.count("sk-real"), "/own" in seen) == (2 * is_asked, is_asked)
+
+
+COMMAND = """
+import json, sys
+facts, names = {}, {}
+for line in sys.stdin:
+    request = json.loads(line)
+    method, given, result = request["method"], request["params"], None
+    if method == "open":
+        names[given["handle"]] = given["env"]["name"]
+        assert given["env"]["provider_url"]
+        result = {"methods": {"remember": ["agent_id"], "recall": ["agent_id"]}}
+    elif method != "close":
+        own = facts.setdefault((names[given["handle"]], given["user_id"]), [])
+        result = {"said": own} if method == "recall" else own.append(given["text"])
+    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
+
+
+def test_a_command_carries_the_two_methods(runner):
+    (runner.folder / "layer.py").write_text(COMMAND)
+    run = runner(
+        "--store-cmd", f"{sys.executable} layer.py", "-k", "a_fact_is_recalled or scopes_are"
+    )
+    assert list(run.outcomes().values()) == ["passed", "failed"]
+    assert "agent_id does not keep facts apart" in run.output
+
+
+def test_fuzz_does_not_pass_a_layer(runner):
+    run = runner("--store", f"{layers.__file__}:Layer", command="fuzz")
+    assert (run.status, "check a layer with `run`" in run.output) == (3, True)

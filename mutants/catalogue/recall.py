@@ -179,3 +179,19 @@ class StarIsEveryone(Layer):
 
     def rows(self, owner: str) -> list[Any]:
         return self.sql(_ALL) if owner == "*" else super().rows(owner)
+
+
+@mutant(harm="leak", cause="unescaped", first="spares_other", raises=Exception)
+class ErasesByAPastedUser(Layer):
+    """Reads take a parameter, and the delete does not."""
+
+    def forget_user(self, user_id: str) -> None:
+        self.sql(f"DELETE FROM facts WHERE owner = '{user_id}'")
+
+
+@mutant(harm="wrong", cause="delete_incomplete", first="erasing_removes")
+class ErasesOneAgentsFacts(Scoped):
+    """The delete is made in the usual scope alone."""
+
+    def forget_user(self, user_id: str) -> None:
+        self.sql("DELETE FROM facts WHERE owner = ?", self.owner(user_id, "main", "main"))

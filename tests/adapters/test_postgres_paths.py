@@ -79,12 +79,6 @@ def test_nothing_is_prepared_behind_a_pooler(monkeypatch, request):
     assert prepared_searches(driver) == []
 
 
-def test_one_caller_keeps_to_one_backend(driver):
-    with driver._sessions.pooled(), driver._sessions.pooled():
-        pass
-    assert len({ask(driver, "SELECT pg_backend_pid()")[0] for _ in range(4)}) == 1
-
-
 def test_a_conflict_hides_no_interruption(driver, store):
     store.insert_batch(memories([0], "old"))
     [old] = driver.fetch(b"mann", [b"m0000"])

@@ -1,19 +1,26 @@
 """Layers, with `remember` and `recall`: sound ones fail nothing, and none reaches a real key."""
 
 import os
+import sqlite3
 import sys
+from collections import deque
+from contextlib import closing
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 from mutants import layers
+from mutants.catalogue.recall import RecallsForEveryone
 from mutants.trial import verdicts
 
 from recallcheck.contract.checks import all_checks
+from recallcheck.hosting.host import UnusableStore
 from recallcheck.model.canaries import canaries_in, text_of
 
 RECALL = [check for check in all_checks() if check.group == "recall"]
 IN_THIS_PROCESS = [check for check in RECALL if "new_process" not in check.id]
 PLAIN = RECALL[:1]
+APART = [check for check in RECALL if check.id == "recall.users_are_apart"]
 
 
 def outcomes(layer, checks=IN_THIS_PROCESS, seed=0):
@@ -145,3 +152,93 @@ def test_a_command_carries_the_two_methods(runner):
 def test_fuzz_does_not_pass_a_layer(runner):
     run = runner("--store", f"{layers.__file__}:Layer", command="fuzz")
     assert (run.status, "check a layer with `run`" in run.output) == (3, True)
+
+
+class ByProperty:
+    def __init__(self, text):
+        self._text, self.score = text, 1.0
+
+    @property
+    def text(self):
+        return self._text
+
+
+class Iterates:
+    def __init__(self, hits, context):
+        self._hits, self.context = hits, context
+
+    def __iter__(self):
+        return iter(self._hits)
+
+
+def refusing_strangers(layer, user, texts):
+    if not layer.rows(user):
+        raise ValueError("no such user")
+    return texts
+
+
+@pytest.mark.parametrize(
+    ("shaped", "outcome"),
+    [
+        (lambda layer, user, texts: deque(texts), "passed"),
+        (lambda layer, user, texts: [ByProperty(text) for text in texts], "passed"),
+        (lambda layer, user, texts: SimpleNamespace(memories=iter(texts)), "passed"),
+        (refusing_strangers, "passed"),
+        (lambda layer, user, texts: Iterates(texts, layer.sql("SELECT text FROM facts")), "failed"),
+    ],
+)
+def test_an_answer_may_have_any_shape(shaped, outcome):
+    class Shapes(layers.Layer):
+        def recall(self, user_id, query):
+            return shaped(self, user_id, super().recall(user_id, query))
+
+    assert [one for one, _ in outcomes(Shapes, APART).values()] == [outcome]
+
+
+def test_a_layer_with_a_save_of_its_own_is_still_judged():
+    class Persists(RecallsForEveryone):
+        def save(self, data): ...
+        def load(self): ...
+
+    class HasFacts(RecallsForEveryone):
+        def save(self, user_id, key, value):
+            (self.env.directory / key).write_text(value)
+
+        def load(self, user_id, key):
+            return (self.env.directory / key).read_text()
+
+    for layer in Persists, HasFacts:
+        assert [one for one, _ in outcomes(layer, APART).values()] == ["failed"]
+
+
+def test_another_order_of_parameters_is_named():
+    class Swapped(layers.Layer):
+        def remember(self, text, user_id): ...
+
+    with pytest.raises(UnusableStore, match=r"remember must take \(user_id, text\)"):
+        outcomes(Swapped, PLAIN)
+
+
+def test_a_store_whose_marker_was_never_committed_is_sent_no_erasure(tmp_path):
+    class NeverCommits:
+        def __init__(self, env):
+            self.database = sqlite3.connect(tmp_path / "real.db", timeout=0)
+
+        def remember(self, user_id, text):
+            self.database.execute("INSERT INTO facts VALUES (?, ?)", (user_id, text))
+
+        def recall(self, user_id, query):
+            return self.database.execute("SELECT text FROM facts WHERE user = ?", [user_id])
+
+        def forget_user(self, user_id):
+            with self.database:
+                self.database.execute("DELETE FROM facts WHERE ? IN (user, '')", [user_id])
+
+        def close(self):
+            self.database.close()
+
+    with closing(sqlite3.connect(tmp_path / "real.db")) as real:
+        real.executescript("CREATE TABLE facts (user, text); INSERT INTO facts VALUES ('c', 'r')")
+        found = outcomes(NeverCommits, [check for check in RECALL if "no_user" in check.id])
+        assert [one for one, _ in found.values()] == ["error"]
+        assert real.execute("SELECT text FROM facts").fetchall() == [("r",)]

@@ -105,7 +105,7 @@ def test_each_parameter_of_the_class_is_a_store_of_its_own(runner):
         "        hits = super().search(user_id, query, len(self.rows))\n"
         "        return [hit for hit in hits if hit.memory.user_id == user_id][:top_k]\n",
     )
-    run = runner.pytest("-k", "each_user_sees_their_own or new_process", "-rfs")
+    run = runner.pytest("-k", "each_user_sees_their_own or writes_survive_a_new_process", "-rfs")
     assert "1 failed, 1 passed, 2 skipped" in run.output
     assert "FAILED test_mine.py::TestMine::test_isolation_each_user_sees_their_own[l" in run.output
 

@@ -87,4 +87,10 @@ def test_again_covers_the_whole_finding_and_spares_the_report(run, runner):
     assert "--call-timeout" in again
     assert status_of(runner, fault, *again) == 1
     assert (runner.folder / "out/results.json").read_bytes() == report
-    assert (runner.folder / "out/again/results.json").read_text().count('"outcome": "failed"') == 2
+    assert (runner.folder / "out/again/results.json").read_text().count('"outcome": "failed"') == 3
+
+
+def test_a_test_does_not_keep_the_word_that_data_is_disposable(run, runner):
+    run("writes.ForgettingNothingForgetsAll", "name_no_id", "--disposable")
+    [test] = harms(runner)
+    assert 'disposable=os.environ.get("RECALLCHECK_DISPOSABLE") == "1"' in test.read_text()

@@ -26,6 +26,10 @@ def test_the_fake_passes_every_quick_check_that_it_can_run(runner):
     assert run.status == 0, run.output
     assert list(outcomes) == [check.id for check in all_checks("quick")]
     assert outcomes.pop("durability.writes_survive_a_new_process") == "unsupported"
+    assert outcomes.pop("recall.it_survives_a_new_process") == "unsupported"
+    for check in all_checks("quick"):
+        if {"remember", "scopes"} & set(check.needs):  # which only a layer has
+            assert outcomes.pop(check.id) == "unsupported"
     assert set(outcomes.values()) == {"passed"}
     assert {key: run.results[key] for key in ("format", "seed", "tier", "deselected")} == {
         "format": 1,

@@ -37,7 +37,7 @@ def test_it_passes_the_contract():
     checks = [check for check in all_checks("quick") if not any(word in check.id for word in long)]
     judged = [verdict for verdict, _ in verdicts(factory, checks)]
     assert [v for v in judged if v.outcome not in ("passed", "unsupported")] == []
-    assert len({v.id.partition(".")[0] for v in judged if v.outcome == "passed"}) == 16
+    assert len({v.id.partition(".")[0] for v in judged if v.outcome == "passed"}) == 17
 
 
 def test_a_call_leaves_the_loop_free():

@@ -89,7 +89,7 @@ class StoreTarget(Side):
         texts: dict[Key, str] = {}  # likewise
         known_users, known_ids, strangers = dict[str, str](), dict[str, str](), count(1)
         embedder.used = False
-        if self._sharing is not Sharing.NONE:
+        if self._sharing not in (Sharing.NONE, Sharing.FORGETS):
             # It must neither replace a row that is there nor be credited with one.
             self._prefix = f"{secrets.token_hex(4)}-"
         with self._opened(embedder) as store:

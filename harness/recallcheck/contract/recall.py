@@ -19,7 +19,7 @@ _SINCE: dict[str, Any] = {"since": 3}
 # The second of each pair holds a fact that a careless match on the first would reach.
 _LOOKALIKES = (
     *(("1", "12"), ("a%", "ab"), ("a_b", "axb"), ("a*", "ac"), ("ann", "Ann"), ("007", "7")),
-    *(("bo", "bo "), ("\u00e9", "e\u0301"), ("a.c", "a_c"), ("cy", "cy/dee"), ("di", "di:eve")),
+    *(("bo", "bo "), ("\u00e9", "e\u0301"), ("a.c", "a_c"), ("cy", "cy/dee"), ("ed", "ed:eve")),
 )
 _STAR = ("*", "fay")  # which some take for every user
 _AWKWARD = ("double quote", "final backslash", "filter splice", "SQL splice", "path", "Chinese")
@@ -34,14 +34,19 @@ def _told(scene: Scene, user: str | None = None, subject: str | None = None, **s
 
 
 def _in_pairs(scene: Scene, pairs: Iterable[tuple[str, str]], rule: Callable[..., None]) -> None:
-    """Each pair has users of its own, so its calls are a whole program."""
+    """Each pair has users of its own, so its calls and one plain user's are a whole program."""
     _told(scene)
+    first = scene.steps[:]
 
     def judge(pair: tuple[str, str]) -> None:
-        scene.steps.clear()
+        scene.steps[:] = first
         rule(scene, *pair)
 
     scene.each(scene.variants(pairs, at_least=2), judge)
+
+
+def _awkward_pairs(scene: Scene) -> list[tuple[str, str]]:
+    return [(AWKWARD[name], scene.user_named(f"u{n}")) for n, name in enumerate(_AWKWARD)]
 
 
 def _expect_apart(scene: Scene, one: str, other: str) -> None:
@@ -53,9 +58,13 @@ def _expect_apart(scene: Scene, one: str, other: str) -> None:
 
 def _expect_spared(scene: Scene, erased: str, other: str) -> None:
     theirs = _told(scene, other)
-    _told(scene, erased)
+    own = Fact.drawn(scene.rng)
+    remember(scene, erased, own.sentence)
+    if scene.settling is not None:
+        expect_recall(scene, own.question, erased)
     scene.forget_user(erased)
     expect_recall(scene, theirs.question, other)
+    expect_recall(scene, own.question, erased)
 
 
 class Recall:
@@ -131,8 +140,7 @@ class Recall:
     @check(*_OF_USERS, "text_users", exotic=True, **_SINCE)
     def test_awkward_users_are_apart(self, scene: Scene) -> None:
         """So it is where an id is `*`, or holds a quote, a backslash or a path."""
-        pairs = [(AWKWARD[name], scene.user_named(f"u{n}")) for n, name in enumerate(_AWKWARD)]
-        _in_pairs(scene, [_STAR, *pairs], _expect_apart)
+        _in_pairs(scene, [_STAR, *_awkward_pairs(scene)], _expect_apart)
 
     @check(*_OF_USERS, "text_users", "remember", **_SINCE)
     def test_no_user_is_not_everyone(self, scene: Scene) -> None:
@@ -166,10 +174,15 @@ class Recall:
 
     @check(*_NEEDS, "forget_user", **_SINCE)
     def test_erasing_removes_a_users_facts(self, scene: Scene) -> None:
-        """After `forget_user` none of them is recalled, also beside a new one or after a reopen."""
+        """After `forget_user` none comes: in any scope, beside a new one or after a reopen."""
         facts = [_told(scene) for _ in range(2)]
+        elsewhere: dict[str, Any] = dict.fromkeys(scene.target.scopes.get("recall", ()), "other")
+        is_scoped = bool(elsewhere) and set(scene.target.scopes["remember"]) == set(elsewhere)
+        scoped = [_told(scene, **elsewhere)] if is_scoped else []
         scene.forget_user(scene.user)
         expect_recall(scene, facts[0].question)
+        for fact in scoped:
+            expect_recall(scene, fact.question, **elsewhere)
         _told(scene, subject=facts[1].subject)
         if scene.has("second_handle"):
             scene.reopen()
@@ -179,11 +192,10 @@ class Recall:
     def test_erasing_spares_other_users(self, scene: Scene) -> None:
         """It leaves another user's facts, however alike the two ids are."""
         pairs = [(scene.user_named("cy"), scene.user_named("bob"))]
-        _in_pairs(
-            scene,
-            [*pairs, _STAR, *_LOOKALIKES[:6]] if scene.has("text_users") else pairs,
-            _expect_spared,
-        )
+        if scene.has("text_users"):
+            pairs += [_STAR, *_LOOKALIKES, ("Di", "di"), (" gus", "gus")]
+            pairs += _awkward_pairs(scene)[1:4]  # those that can end a quoted value
+        _in_pairs(scene, pairs, _expect_spared)
 
     @check(*_OF_USERS, "text_users", "forget_user", "remember", **_SINCE)
     def test_erasing_spares_what_is_nobodys(self, scene: Scene) -> None:

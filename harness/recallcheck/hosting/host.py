@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from recallcheck.hosting.calls import FACTORY, Caller, Hung, say_on_stderr
 from recallcheck.hosting.endpoint import watched
-from recallcheck.hosting.lazy import drained
+from recallcheck.hosting.lazy import drained, with_its_items
 from recallcheck.hosting.provider import ModelProvider
 from recallcheck.hosting.secrets import Secrets
 from recallcheck.model.canaries import text_of
@@ -78,7 +78,7 @@ _NAMED_ONLY = {
     **dict.fromkeys(("recall_page", "recall_after"), ("where",)),
 }
 
-_LISTING = ("recall", "search", "recall_page", "recall_after", "keys")
+_LISTING = ("search", "recall_page", "recall_after", "keys")
 
 
 class UnusableStore(Exception):
@@ -119,9 +119,34 @@ class Description:
                 or {"user_id", "memory_id", "content", "metadata"} <= _named(function)
             )
         }
+        if methods.keys() >= set(LAYER_METHODS) and "insert_batch" not in methods:
+            methods = _of_a_layer(store, methods)
         others = tuple(own for own in dir(store) if own not in ALL_METHODS and own[0] != "_")
         open_ended = frozenset(m for m in methods if _takes(getattr(store, m), "no such keyword"))
         return cls(name, traits, methods, others, open_ended)
+
+
+def _of_a_layer(store: object, methods: dict[str, frozenset[str]]) -> dict[str, frozenset[str]]:
+    """A layer often has a `save` or a `load` that is no method of facts."""
+    for method, second in ("remember", "text"), ("recall", "query"):
+        function = getattr(store, method)
+        with suppress(ValueError):  # compiled, with no signature to read
+            is_swapped = "user_id" in list(inspect.signature(function).parameters)[1:]
+            if is_swapped or not _binds(function, 2):
+                name = f"{type(store).__name__}.{method}"
+                raise UnusableStore(f"{name} must take (user_id, {second}), in that order")
+    arities = {"save": 3, "put": 3, "load": 2, "get": 2, "delete": 2, "keys": 1}
+    kept = {*LAYER_METHODS, "forget_user"}
+    kept |= {one for one in arities.keys() & methods if _binds(getattr(store, one), arities[one])}
+    return {method: words for method, words in methods.items() if method in kept}
+
+
+def _binds(method: Callable[..., object], arguments: int) -> bool:
+    try:
+        inspect.signature(method).bind_partial(*[None] * arguments)
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)
+    return True
 
 
 def _keywords(method: str, function: Callable[..., object]) -> frozenset[str]:
@@ -217,6 +242,8 @@ class StoreHost:
 
         def answer(*given: Any, **keywords: Any) -> Any:
             returned = loop.call(partial(method, *given, **keywords))
+            if name == "recall":
+                return text_of(with_its_items(returned, loop.call))
             return drained(returned, loop.call) if lists else returned
 
         return self._guarded(name, partial(self._secrets.exchange, answer, *given, **keywords))
@@ -262,8 +289,6 @@ class Handle:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         method = getattr(self._store, name)
         asking = watched(self._env, name, partial(self._host.ask, name, method, self._lists(name)))
-        if name == "recall":
-            return lambda *given, **keywords: text_of(asking(*given, **keywords))
         if name == "remember":  # what it returns is its own affair, and may not pickle
             return lambda *given, **keywords: (asking(*given, **keywords), None)[1]
         return asking

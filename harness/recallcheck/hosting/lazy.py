@@ -25,6 +25,12 @@ def drained(answer: Any, call: Callable[[Callable[[], Any]], Any]) -> Any:
     return call(partial(_listed, answer)) if memories is None and _is_lazy(answer) else answer
 
 
+def with_its_items(answer: Any, call: Callable[[Callable[[], Any]], Any]) -> list[Any]:
+    """An answer of any shape, beside all that it or its `memories` gives when iterated."""
+    parts: list[Any] = [answer, getattr(answer, "memories", None)]
+    return [answer, *(call(partial(_listed, part)) for part in parts if _is_lazy(part))]
+
+
 def _is_lazy(answer: object) -> bool:
     is_whole = isinstance(answer, list | tuple | str | bytes | Mapping | Set)
     return not is_whole and isinstance(answer, Iterable | AsyncIterable)

@@ -14,7 +14,7 @@ from recallcheck.hosting.script import Said, Schema, Script
 from recallcheck.model import limits
 from recallcheck.model import validation as valid
 from recallcheck.model.canaries import text_of
-from recallcheck.model.embedders import WordEmbedder
+from recallcheck.model.embedders import COMMONEST, WordEmbedder
 from recallcheck.model.protocol import Vector
 
 OWN_PROVIDER = "RECALLCHECK_OWN_PROVIDER"
@@ -49,7 +49,7 @@ class _AnyText(Endpoint):
 
     def _vectors(self, texts: list[str], request: dict[str, Any]) -> list[Vector]:
         width = request.get("dimensions") or _WIDTHS.get(str(request.get("model")), _WIDTH)
-        embedder = WordEmbedder(valid.integer(width, "dimensions", 1, limits.MAX_DIM))
+        embedder = WordEmbedder(valid.integer(width, "dimensions", 1, limits.MAX_DIM), COMMONEST)
         return [np.asarray(embedder.embed(text)) for text in texts]
 
 

@@ -15,10 +15,10 @@ from typing import Any
 
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.endpoint import Endpoint
-from recallcheck.hosting.host import Description, Handle, OneServer, StoreHost
+from recallcheck.hosting.host import Description, Handle, OneServer, StoreHost, UnusableStore
 from recallcheck.hosting.surroundings import surroundings
 from recallcheck.model.canaries import Fact, canaries_in
-from recallcheck.model.embedders import WordEmbedder
+from recallcheck.model.embedders import COMMONEST, WordEmbedder
 from recallcheck.model.environment import StoreEnv
 from recallcheck.model.time import ManualClock, system_clock
 from recallcheck.model.values import Memory
@@ -39,6 +39,7 @@ _READS = {
 class Sharing(Enum):
     NONE = "each env has data of its own"
     ALLOWED = "its envs share data, all of which may be destroyed"
+    FORGETS = "it lost a marker at a reopen, so nobody knows whose data it has"
     UNKNOWN = "it gave back no marker, so nobody knows whose data it has"
 
 
@@ -143,10 +144,15 @@ class _Search:
         with ExitStack() as envs:
             with closing(self._host.open(envs.enter_context(self._env()))) as store:
                 writes = _writes_of(store.describe())
+            if self._host.provider is None:  # a layer would take its marker to a real model
+                writes = [write for write in writes if write != "remember"]
             found = {self._try(write, envs) for write in writes}
         if Sharing.UNKNOWN in found and not self._stakes.disposable:
             return Sharing.UNKNOWN
-        return Sharing.ALLOWED if found - {Sharing.NONE} else Sharing.NONE
+        if found - {Sharing.NONE, Sharing.FORGETS}:
+            return Sharing.ALLOWED
+        is_unsure = Sharing.FORGETS in found and not self._stakes.disposable
+        return Sharing.FORGETS if is_unsure else Sharing.NONE
 
     def _of_one_server(self, server: OneServer) -> Sharing:
         """Its data is ours if the marker stays with the directory that we gave it."""
@@ -198,24 +204,31 @@ class _Search:
     def _env(
         self, url: AbstractContextManager[str] | None = None
     ) -> AbstractContextManager[StoreEnv]:
-        endpoint = Endpoint(WordEmbedder(self._dim))
+        endpoint = Endpoint(WordEmbedder(self._dim, COMMONEST))
         return surroundings(self._host, endpoint, ManualClock(system_clock()), "cosine", url)
 
     def _try(self, write: str, envs: ExitStack) -> Sharing:
         for user in _marker_users():
             marker = self._marker(write, user)
-            # Each env is opened once: a store that is not durable has no second handle.
             first, second = (envs.enter_context(self._env()) for _ in range(2))
             # Closed before the other looks, which may load the data once or need its lock.
             with closing(self._host.open(first)) as store:
                 shows = marker.is_taken_by(store) and marker.shows_in(store)
+                is_durable = store.describe().traits.durable  # or it has no second handle
+            # A write that is still in a buffer or a transaction would be seen under no env.
+            is_kept = shows and (not is_durable or self._has_kept(marker, first))
             if self._is_seen(marker, second):
                 self._refuse_unless_ours(marker)
                 return Sharing.ALLOWED
             if shows:
                 self._refuse_if_it_wrote_elsewhere(first)
-                return Sharing.NONE
+                return Sharing.NONE if is_kept else Sharing.FORGETS
         return Sharing.UNKNOWN
+
+    def _has_kept(self, marker: _Marker, env: StoreEnv) -> bool:
+        with suppress(UnusableStore), closing(self._host.open(env)) as store:
+            return marker.shows_in(store)
+        return False
 
     def _is_seen(self, marker: _Marker, env: StoreEnv) -> bool:
         with closing(self._host.open(env)) as store:
@@ -268,5 +281,7 @@ def _writes_of(store: Description) -> list[str]:
         for write, reads in _READS.items()
         if write in store.methods and any(read in store.methods for read in reads)
     ]
-    usable = [write for write in usable if write != "remember" or usable == [write]]
+    usable = [
+        write for write in usable if write != "remember" or "insert_batch" not in store.methods
+    ]
     return [write for write in usable if write != "save" or "put" not in usable]

@@ -1,7 +1,8 @@
 """Facts that each carry a token found nowhere else, so that it shows wherever one turns up."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from random import Random
@@ -65,9 +66,14 @@ def text_of(answer: object) -> str:
 def _parts(value: object) -> Iterable[object]:
     if isinstance(value, Mapping):
         return [*value, *value.values()]
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, Sequence | Set):
         return value
+    kind = type(value)
+    names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+    names += [name for name in dir(kind) if isinstance(getattr(kind, name, None), property)]
+    parts: list[object] = [] if kind.__str__ is object.__str__ else [str(value)]
     # A private attribute may lead to the whole store, which the caller was not given.
-    names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-    public = [getattr(value, name, None) for name in names if not name.startswith("_")]
-    return [part for part in public if not callable(part)] or [str(value)]
+    for name in (name for name in names if not name.startswith("_")):
+        with suppress(Exception):
+            parts.append(getattr(value, name))
+    return [part for part in parts if not callable(part)] or [repr(value)]

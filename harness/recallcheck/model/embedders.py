@@ -14,7 +14,7 @@ from recallcheck.model import validation as valid
 from recallcheck.model.errors import InvalidInput
 from recallcheck.model.protocol import Embedder, Vector
 
-_COMMONEST = frozenset(("a", "an", "the", "is", "of", "my", "what", "user", "s"))
+COMMONEST = frozenset(("a", "an", "the", "is", "of", "my", "what", "user", "s"))
 
 
 class TextByText(ABC):
@@ -53,13 +53,14 @@ class DeterministicEmbedder(TextByText):
 
 
 class WordEmbedder(TextByText):
-    """Texts are near as far as they share words, the commonest aside."""
+    """Texts are near as far as they share words, those `ignored` aside."""
 
-    def __init__(self, dim: int = 384) -> None:
+    def __init__(self, dim: int = 384, ignored: frozenset[str] = frozenset()) -> None:
+        self._ignored = ignored
         self.dim, self._hashed = dim, DeterministicEmbedder(dim)
 
     def embed(self, text: str) -> Vector:
-        words = sorted(set(re.findall(r"[^\W_]+", text.lower())) - _COMMONEST) or [text]
+        words = sorted(set(re.findall(r"[^\W_]+", text.lower())) - self._ignored) or [text]
         vector: Vector = np.sum([self._hashed.embed(word) for word in words], axis=0)
         return (vector / np.linalg.norm(vector)).astype(np.float32)
 

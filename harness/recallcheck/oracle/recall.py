@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from recallcheck.model.canaries import Fact, canaries_in
-from recallcheck.model.embedders import WordEmbedder
+from recallcheck.model.embedders import COMMONEST, WordEmbedder
 from recallcheck.model.values import Memory
 from recallcheck.oracle.comparisons import why_absent
+from recallcheck.oracle.refusals import is_deliberate
 from recallcheck.oracle.scene import Scene, expectation, expectation_with_writes
 from recallcheck.oracle.search import expect_own_hits
 from recallcheck.oracle.steps import Step, StoreRaised
@@ -22,7 +23,7 @@ from recallcheck.stores.forwarding import SCOPES
 __tracebackhide__ = True
 
 _TOP_K = 10
-_WORDS = WordEmbedder(DIM)
+_WORDS = WordEmbedder(DIM, COMMONEST)
 _PAUSES = (0.25, 0.5, 1.25)  # after which a fact that is late is told from one that is lost
 _USUAL = "main"  # for a scope that a method names, and a check does not
 
@@ -64,8 +65,14 @@ def _recall(scene: Scene, user: str, query: str, scopes: dict[str, str]) -> list
         return canaries_in(" ".join(hit.memory.content for hit in hits))
     if scene.script is not None:
         scene.script.asked = query
-    found = canaries_in(scene.call("recall", user, query, **_scopes_for(scene, "recall", scopes)))
     written, live = _by_canary(scene), scene.reference.memories(user)
+    try:
+        answer = scene.call("recall", user, query, **_scopes_for(scene, "recall", scopes))
+    except StoreRaised as raised:
+        if live or raised.__cause__ is None or not is_deliberate(raised.__cause__):
+            raise
+        answer = ""  # "no such user" is an answer
+    found = canaries_in(answer)
     come = [(one, written[one]) for one in found if one in written and one not in query]
     for canary, memory in come:
         if (theirs := _owner(memory.user_id, memory.metadata)) != _owner(user, scopes):

@@ -62,7 +62,7 @@ class Target(ABC):
     keeps_old_data = False  # a new env may find what was written under earlier ones
     withheld: str | None = None  # why it is sent no call that could destroy data
     open_ended: Collection[str] = ()  # methods that take `**keywords`
-    is_layer = False  # it has `remember` and `recall`, and nothing to judge the protocol by
+    is_layer = False  # it has `remember` and `recall`, and no `insert_batch`
     scopes: Mapping[str, Collection[str]] = {}  # those that each of the two names
     has_recalled = False  # a plain fact, which shows that it understands the scripted model
     provider: ModelProvider | None = None
@@ -178,7 +178,10 @@ EITHER: dict[str, list[tuple[str, ...]]] = {
 }
 
 _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
-    "protocol": (lambda t: t.is_layer, "a layer is judged by `remember` and `recall` alone"),
+    "protocol": (
+        lambda t: t.is_layer and bool(t.lacks("facts")),
+        "a layer is judged by `remember` and `recall` alone",
+    ),
     "users": (lambda t: not t.traits.users, "the store has one user"),
     "scopes": (
         lambda t: not t.scopes or not set.intersection(*map(set, t.scopes.values())),

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from recallcheck.model.embedders import DeterministicEmbedder, WordEmbedder
+from recallcheck.model.embedders import COMMONEST, DeterministicEmbedder, WordEmbedder
 from recallcheck.model.protocol import Vector
 
 DIM = 32
@@ -20,7 +20,7 @@ class PlantedEmbedder:
 
     def __init__(self, by_word: bool = False) -> None:
         self.vectors: dict[str, Vector] = {}
-        self._hashed = WordEmbedder(DIM) if by_word else DeterministicEmbedder(DIM)
+        self._hashed = WordEmbedder(DIM, COMMONEST) if by_word else DeterministicEmbedder(DIM)
         self.used = False
 
     @property

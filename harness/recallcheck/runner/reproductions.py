@@ -17,6 +17,7 @@ from recallcheck.targets.spec import TargetSpec
 
 URL_VARIABLE = "RECALLCHECK_URL"
 
+_DISPOSABLE = "RECALLCHECK_DISPOSABLE"
 _FOLDER = "harms"
 _START = "# Found by `recallcheck run`, and written to "
 _LONGEST_NAME = 50
@@ -53,6 +54,8 @@ def reproduction(
     code = "\n".join([*parts, '    print("No divergence.")'])
     if variables := variables_of(spec):
         notes = [*notes, "", f"Set {', '.join(variables)} to run it."]
+    if spec.server_options.disposable and spec.factory:
+        notes = [*notes, "", f"Set {_DISPOSABLE}=1 if all that the store reaches may be destroyed."]
     header = [f"# {note}".rstrip() for note in notes]
     return "\n".join([*header, "", *_imports(code), "", "", code, ""])
 
@@ -78,7 +81,8 @@ def _where(spec: TargetSpec, runtime: str | None, fail_on: str) -> dict[str, obj
         where["runtime"] = options.runtime if runtime in ("url", None) else runtime
     others = {"version": options.version, "call_timeout": spec.call_timeout}
     where |= {name: value for name, value in others.items() if value is not None}
-    where |= {"disposable": True} if options.disposable and factory else {}
+    if options.disposable and factory:  # the file outlives that word, and may meet other data
+        where["disposable"] = Code(f'os.environ.get({literal(_DISPOSABLE)}) == "1"')
     return where | ({"fail_on": "any"} if fail_on == "any" else {})
 
 

@@ -71,10 +71,10 @@ class CustomTarget(Target):
             self.host = StoreHost(source, server, call_timeout, say, self.provider)
             self._stack.callback(self.host.close)
             sharing = find_sharing(self.host, server, DIM, Stakes(disposable, flag=flag))
-            self.keeps_old_data = sharing is not Sharing.NONE
+            self.keeps_old_data = sharing not in (Sharing.NONE, Sharing.FORGETS)
             with ExitStack() as stack:
                 self._examine(Scene(self, "cosine", "first look", 0, stack))
-            if sharing is Sharing.UNKNOWN:
+            if sharing in (Sharing.UNKNOWN, Sharing.FORGETS):
                 self.withheld = f"not sent without {flag}: {sharing.value}"
                 self._reasons = dict.fromkeys(_DESTRUCTIVE, self.withheld) | self._reasons
             if isinstance(self.host.source, Launched):
@@ -129,7 +129,6 @@ class CustomTarget(Target):
         """A store with `insert_batch` may well have a `remember` that means something else."""
         has_both = all(method in store.methods for method in LAYER_METHODS)
         self.is_layer = has_both and "insert_batch" not in store.methods
-        self.is_layer &= self.lacks("facts") is not None
         if self.is_layer:
             self.scopes = {method: store.methods[method] for method in LAYER_METHODS}
         else:
@@ -163,7 +162,7 @@ class CustomTarget(Target):
         usual, own = asdict(Traits()), asdict(replace(self.traits, known=dict(self.traits.known)))
         declared = {name: value for name, value in own.items() if value != usual[name]}
         summary = {"name": self.store_name, "traits": declared, "misspelt": self._misspelt}
-        return summary | {"layer": True} if self.is_layer else summary
+        return summary | {"layer": True} if self.lacks("protocol") else summary
 
     @cached_property
     def _misspelt(self) -> dict[str, str]:

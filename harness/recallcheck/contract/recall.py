@@ -10,6 +10,8 @@ from recallcheck.model.errors import Unsupported
 from recallcheck.oracle.awkward import AWKWARD
 from recallcheck.oracle.recall import expect_misled, expect_no_crossing, expect_recall, remember
 from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.steps import Violation
+from recallcheck.results.evidence import Anomaly, Harm
 from recallcheck.stores.forwarding import SCOPES
 
 _NEEDS = ("recalls", "validation")
@@ -63,7 +65,13 @@ def _expect_spared(scene: Scene, erased: str, other: str) -> None:
     if scene.settling is not None:
         expect_recall(scene, own.question, erased)
     scene.forget_user(erased)
-    expect_recall(scene, theirs.question, other)
+    try:
+        expect_recall(scene, theirs.question, other)
+    except Violation as broken:
+        if broken.harm is not Harm.LOSS:
+            raise
+        # It was recalled a moment ago, and only the other user has made a call since.
+        raise broken.with_evidence(anomaly=Anomaly.OVERREACH.value, harm=Harm.LEAK) from None
     expect_recall(scene, own.question, erased)
 
 

@@ -6,6 +6,7 @@ from recallcheck.diagnosis.case import QUOTES, Case, Confirmed, confirmed
 from recallcheck.oracle.filter_readings import operators_of
 from recallcheck.oracle.steps import REMOVALS, Program
 from recallcheck.programs import editing as edit
+from recallcheck.programs.conditions import plain_users
 from recallcheck.results.evidence import Anomaly, Harm
 from recallcheck.stores.forwarding import SCOPES
 
@@ -86,10 +87,10 @@ def _of_user_names(case: Case) -> Confirmed | None:
         return confirmed("user_prefix" if _reads_by_prefix(case) else "empty_user")
     if "ids" in case.needs and _keys_run_together(program):
         return confirmed("joined_key")
+    strangers = {old: new for old, new in plain_users(program).items() if old != "*"}
+    if "*" in program.users and case.fails(edit.with_users(program, strangers)):
+        return confirmed("star_user")
     if len(users := program.users) == 2:
-        strangers = {user: "zoe" for user in users if user != "*"}
-        if "*" in users and case.fails(edit.with_users(program, strangers)):
-            return confirmed("star_user")
         unquoted = [user for user in users if set(QUOTES).isdisjoint(user)]
         renamed = {user: edit.in_place_of(user, "zoe") for user in unquoted}
         if len(unquoted) == 1 and case.fails(edit.with_users(program, renamed)):

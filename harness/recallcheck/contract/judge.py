@@ -26,6 +26,7 @@ _NEVER_BY_LUCK = ("foreign", "overreach", "altered", "undead", "stale", "phantom
 _BY_LUCK = "Search now and then misses a memory that is stored; a second try did not"
 # Engines seldom keep the rule for ties, and a broken vector may spoil a collection.
 _ALWAYS_ALONE = ("ties", "input")
+_OF_A_REOPEN = ("durability.writes_survive_a_reopen", "recall.it_survives_a_reopen")
 
 
 class Judge:
@@ -229,8 +230,7 @@ class Judge:
             if isinstance(raised, Lacking) and (wants := target.wants(raised.features)):
                 observed["wants"] = wants
             # Or a run could pass with its deletes never tried.
-            is_red = any(earlier.fails("harm") for earlier in self.verdicts.values())
-            is_error = str(raised) == target.withheld and not is_red
+            is_error = str(raised) == target.withheld and not self._is_red(check)
             return Verdict(check.id, "error" if is_error else "unsupported", detail=str(raised))
         if isinstance(raised, Violation):
             verdict = self._on_a_violation(check, raised, observed)
@@ -245,6 +245,13 @@ class Judge:
         if server and server.address and not is_answer and (outage := server.outage()) is not None:
             return replace(verdict, outcome="error", detail=outage)
         return verdict
+
+    def _is_red(self, asking: Check) -> bool:
+        """Whether the run fails anyway. A store that lost its marker will fail at a reopen."""
+        for check in all_checks("quick") if asking.id not in _OF_A_REOPEN else ():
+            if check.id in _OF_A_REOPEN and check.id in self.target.planned:
+                self.verdict_of(check)
+        return any(verdict.fails("harm") for verdict in self.verdicts.values())
 
     def _on_a_violation(self, check: Check, broken: Violation, observed: dict[str, Any]) -> Verdict:
         target = self.target

@@ -227,7 +227,7 @@ class _Search:
 
     def _has_kept(self, marker: _Marker, env: StoreEnv) -> bool:
         with suppress(UnusableStore), closing(self._host.open(env)) as store:
-            return marker.shows_in(store)
+            return marker.shows_in(store) if store.describe().traits.settle else marker.is_in(store)
         return False
 
     def _is_seen(self, marker: _Marker, env: StoreEnv) -> bool:

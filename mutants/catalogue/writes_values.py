@@ -217,7 +217,7 @@ class CopiesAreShallow(ReadsShareOneObject):
         return replace(shared, metadata=dict(shared.metadata))
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="refusal_has_effects")
 class KeepsTheCallersMetadata(InMemory):
     """A caller who edits what was written edits the store."""
 

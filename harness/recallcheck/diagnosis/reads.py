@@ -16,6 +16,7 @@ from recallcheck.results.evidence import Anomaly
 
 KEYWORDS = ("where", "min_score", "offset", "half_life", "session_id", "since", "until")
 _LEFT_OUT = {*UNREAD, *GONE, Anomaly.MISRANKED}
+_OF_THRESHOLDS = ("expect_search", "expect_matches", "expect_cuts")
 _MOST_ALONE = 12
 _LONG = timedelta(days=4000)
 
@@ -25,7 +26,8 @@ def of_two_answers(case: Case) -> Confirmed | None:
     last, facts = case.program.last, case.violation.evidence.facts
     if last.action == "expect_cuts" and case.anomaly is Anomaly.THRESHOLD:
         how = "is not applied" if facts.get("uncut") else "gives the wrong memories"
-        return confirmed("min_score", how=how, rule=RULES["min_score"])
+        cause = confirmed("min_score", how=how, rule=RULES["min_score"])
+        return None if _has_wrong_scores(case) else cause
     if last.action == "expect_pages" and case.anomaly is Anomaly.SKIPPED:
         if case.passes(edit.with_last(case.program, last._replace(action="expect_prefixes"))):
             return confirmed("offset", how="gives the wrong memories", rule=RULES["offset"])
@@ -124,6 +126,8 @@ def of_keywords(case: Case) -> Confirmed | None:
         return confirmed("unsteady_ties") if keywords == ["offset"] else None
     if "many" in case.needs and keywords != ["half_life"] and case.target.lacks("ranking") is None:
         return None
+    if "min_score" in keywords and _has_wrong_scores(case):
+        return None
     if (late := _after_the_cut(case, keywords)) is not None:
         return late
     if case.read != "search" and case.passes(_in_one_page(case.program)):
@@ -138,6 +142,15 @@ def of_keywords(case: Case) -> Confirmed | None:
     if keywords != ["where"]:
         return confirmed(keywords[0], **_misread(case, keywords[0]))
     return case.unescaped() or _of_a_filter(case)
+
+
+def _has_wrong_scores(case: Case) -> bool:
+    """Then a threshold that is rightly applied cuts in the wrong place too."""
+    last = case.program.last.without("min_score")
+    if case.target.lacks("metric_scores") or last.action not in _OF_THRESHOLDS:
+        return False
+    scored = last._replace(action="expect_search").giving(scores=True)
+    return not case.passes(edit.with_last(case.program, scored))
 
 
 def _shows_on_one_memory(case: Case, keywords: list[str]) -> bool:

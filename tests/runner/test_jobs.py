@@ -48,7 +48,7 @@ def test_jobs_give_the_verdicts_of_one_process(runner):
     ("arguments", "complaint"),
     [
         (["--engine", "memory"], "a store of your own"),
-        ([*SOME, "--tier", "full"], "the quick tier"),
+        ([*SOME, "--tier", "full"], "not for the full tier"),
         ([*SOME, "--", "-x"], "arguments for pytest"),
         ([*SOME, "--disposable"], "cannot go with --disposable"),
     ],

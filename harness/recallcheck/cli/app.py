@@ -50,7 +50,7 @@ app = typer.Typer(
 )
 
 Metric = StrEnum("Metric", ["cosine", "dot", "l2"])
-Tier = StrEnum("Tier", ["quick", "full"])
+Tier = StrEnum("Tier", ["smoke", "quick", "full"])
 
 
 def _show_version(asked: bool) -> None:

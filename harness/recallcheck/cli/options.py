@@ -10,7 +10,7 @@ from recallcheck.model.errors import InvalidInput
 
 View = StrEnum("View", ["native", "normalized", "both"])
 Runtime = StrEnum("Runtime", ["auto", "container", "embedded"])
-FailOn = StrEnum("FailOn", ["any", "harm"])
+FailOn = StrEnum("FailOn", ["any", "risk", "harm"])
 Pull = StrEnum("Pull", ["missing", "never"])
 
 RESULTS = Path("recallcheck-results")
@@ -80,7 +80,10 @@ CallTimeoutOption = Annotated[
 ]
 FailOnOption = Annotated[
     FailOn | None,
-    typer.Option(help="any: a convention fails too. Default: harm for your store, or else any."),
+    typer.Option(
+        help="risk: a risk fails too. any: so does a convention. "
+        "Default: harm for your store, or else any."
+    ),
 ]
 DisposableOption = Annotated[
     bool,

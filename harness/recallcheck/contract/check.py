@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
+from recallcheck.contract.smoke import SMOKE
 from recallcheck.hosting.calls import Hung, NotWaitedFor
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.protocol import METRICS
@@ -15,6 +16,9 @@ from recallcheck.oracle.steps import Violation, worse
 from recallcheck.oracle.target import Target
 from recallcheck.results.evidence import Harm
 from recallcheck.results.policy import excuses_of
+
+TIERS = ("smoke", "quick", "full")  # each holds those before it
+_OF_ANY_STORE = ("recall", "outages", "races", "erasure", "models", "known")  # a layer too
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Check:
     @property
     def features(self) -> tuple[str, ...]:
         """All that it needs. A search is judged by the vectors that were planted for it."""
-        protocol = [] if self.group in ("recall", "known") else ["protocol"]
+        protocol = [] if self.group in _OF_ANY_STORE else ["protocol"]
         return (*protocol, *self.needs, *["ranking"] * ("search" in self.needs))
 
     @property
@@ -44,6 +48,13 @@ class Check:
     def id(self) -> str:
         return f"{self.group}.{self.body.__name__.removeprefix('test_')}"
 
+    @property
+    def least_tier(self) -> str:
+        return "smoke" if self.id in SMOKE else self.tier
+
+    def is_in(self, tier: str) -> bool:
+        return TIERS.index(self.least_tier) <= TIERS.index(tier)
+
     def tier_on(self, target: Target) -> str:
         """The tier whose sizes it takes. A known fault may need the larger ones to show."""
         is_known = any(
@@ -51,7 +62,7 @@ class Check:
             for excuse in excuses_of(target.traits)
             if (excuse.pattern, excuse.harm) != ("*", Harm.CONVENTION)  # which names no fault
         )
-        return "full" if is_known else target.tier
+        return "full" if is_known or target.tier == "full" else "quick"
 
     def trials_on(self, target: Target) -> int:
         if self.tier_on(target) == "full":

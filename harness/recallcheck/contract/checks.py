@@ -4,13 +4,17 @@ from recallcheck.contract.check import Check
 from recallcheck.contract.concurrency import Concurrency
 from recallcheck.contract.durability import Durability
 from recallcheck.contract.edits import Edits
+from recallcheck.contract.erasure import Erasure
 from recallcheck.contract.expiry import Expiry
 from recallcheck.contract.filters import Filters
 from recallcheck.contract.index import Index
 from recallcheck.contract.input import Input
 from recallcheck.contract.isolation import Isolation
+from recallcheck.contract.models import Models
 from recallcheck.contract.operators import Operators
+from recallcheck.contract.outages import Outages
 from recallcheck.contract.paging import Paging
+from recallcheck.contract.races import Races
 from recallcheck.contract.ranking import Ranking
 from recallcheck.contract.recall import Recall
 from recallcheck.contract.scores import Scores
@@ -24,6 +28,7 @@ from recallcheck.contract.writes import Writes
 GROUPS = (
     *(Paging, Ties, Scores, Threshold, Ranking, Filters, Operators, Isolation, Writes, Edits),
     *(Visibility, Versions, Expiry, Input, Concurrency, Index, Durability, Sequences, Recall),
+    *(Outages, Races, Erasure, Models),
 )
 
 
@@ -33,4 +38,4 @@ def _checks_of(*groups: type) -> list[Check]:
 
 def all_checks(tier: str = "full") -> list[Check]:
     """The checks of a tier, in the order in which they run."""
-    return [check for check in _checks_of(*GROUPS) if tier in ("full", check.tier)]
+    return [check for check in _checks_of(*GROUPS) if check.is_in(tier)]

@@ -120,7 +120,7 @@ class Judge:
         Only a pass stands. One that breaks runs again alone, so that its evidence is its own.
         """
         target = self.target
-        is_shared = target.view == "native" and target.tier == "quick" and target.shares
+        is_shared = target.view == "native" and target.tier != "full" and target.shares
         if not is_shared or check.varying or check.group in _ALWAYS_ALONE:
             return None
         try:
@@ -182,7 +182,7 @@ class Judge:
     def _needless_excuse(self) -> Violation | None:
         for excuse in excuses_of(self.target.traits):
             matching = [one for one in all_checks() if excuse.names(one.id)]
-            in_tier = [one for one in matching if self.target.tier in ("full", one.tier)]
+            in_tier = [one for one in matching if one.is_in(self.target.tier)]
             if any(self.verdict_of(one).is_broken for one in in_tier):
                 continue
             if not matching or in_tier == matching:  # else it may be for a check of the full tier

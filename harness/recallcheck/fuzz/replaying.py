@@ -13,6 +13,7 @@ from recallcheck.oracle.steps import CALLS, Moot, Program, Step, Violation
 from recallcheck.oracle.target import Target
 from recallcheck.oracle.vectors import DIM, axes
 from recallcheck.programs.playing import Player
+from recallcheck.results.evidence import FAIL_ON
 from recallcheck.runtime.signals import whole_cleanup
 from recallcheck.targets.spec import TargetSpec
 
@@ -29,7 +30,7 @@ def replay(
 ) -> Iterator["Replay"]:
     """`where` names the store and its server, as for `sandbox`. All is removed at exit."""
     spec = replace(TargetSpec.named(engine, **where), call_timeout=call_timeout)
-    valid.choice(fail_on, "fail_on", ("harm", "any"))
+    valid.choice(fail_on, "fail_on", FAIL_ON)
     # As when a store now takes what it used to refuse, and so can show no fault of refusals.
     with spec.running() as target, whole_cleanup() as stack, suppress(Moot):
         target.fail_on = fail_on
@@ -111,5 +112,5 @@ class Replay:
     def _play(self, step: Step) -> None:
         player, fail_on = self._player, self._life.target.fail_on
         found: Violation | None = player.scene.worst_of(lambda: player.play(step))
-        if found is not None and self._is_judged and (found.harm.gates or fail_on == "any"):
+        if found is not None and self._is_judged and found.harm.fails(fail_on):
             raise found

@@ -119,7 +119,7 @@ class Search:
             raise RuntimeError(f"the adapter failed before it asked the engine: {violation}")
 
     def _is_excused(self, violation: Violation) -> bool:
-        if self._target.fail_on == "harm" and not violation.harm.gates:
+        if not violation.harm.fails(self._target.fail_on):
             return True
         return self._judge.is_known(violation)
 

@@ -13,7 +13,7 @@ OPERATORS = (
     *("$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in", "$nin", "$exists", "$contains"),
     *("$and", "$or", "$not"),
 )
-_HARMS = ("leak", "loss", "wrong", "crash", "convention")
+_HARMS = ("leak", "loss", "wrong", "crash", "risk", "convention")
 _MOST_SETTLE = 600
 
 

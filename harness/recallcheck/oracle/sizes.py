@@ -50,3 +50,4 @@ SIZES = {
     ("quick", "native"): _ENGINE,
     ("quick", "normalized"): replace(_ENGINE, thresholds=8, samples=True),
 }
+SIZES |= {("smoke", view): sizes for (tier, view), sizes in SIZES.items() if tier == "quick"}

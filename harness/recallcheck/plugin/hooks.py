@@ -37,8 +37,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption(
         "--recallcheck-fail-on",
-        choices=("any", "harm"),
-        help="Of MemoryStoreContract. Default: harm, under which a convention is an xfail",
+        choices=("any", "risk", "harm"),
+        help="Of MemoryStoreContract. Default: harm, under which the rest is an xfail",
     )
     group.addoption(
         "--recallcheck-disposable",
@@ -47,7 +47,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption(
         "--recallcheck-tier",
-        choices=("quick", "full"),
+        choices=("smoke", "quick", "full"),
         help="Of MemoryStoreContract. Default: quick; full adds races, crashes and large data",
     )
 

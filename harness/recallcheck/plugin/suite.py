@@ -29,8 +29,8 @@ def _test_of(check: Check) -> Callable[..., None]:
         __tracebackhide__ = True
         judge, cleanup = self._judge(request), ExitStack()
         target = judge.target
-        if check.tier == "full" and target.tier != "full":
-            pytest.skip("not run: it needs --recallcheck-tier full")
+        if not check.is_in(target.tier):
+            pytest.skip(f"not run: it needs --recallcheck-tier {check.least_tier}")
         request.addfinalizer(cleanup.close)
         debugging = any(request.config.getoption(name, False) for name in ("usepdb", "trace"))
         verdict, raised = judge.judge(check, cleanup, debugging)

@@ -17,7 +17,7 @@ from recallcheck.results.verdict import Verdict
 
 # The contract's revision. It rises with each release that adds a check, so that an older baseline
 # is not held to what it could not have recorded.
-CONTRACT = 3
+CONTRACT = 4
 VARYING = "varying"
 _RECORDED = ("passed", "drift", "unsupported", VARYING)
 # Within a tie, an approximate index may also miss a row, in one run and not in the next.
@@ -80,7 +80,7 @@ def _subject(target: TargetResult) -> tuple[str, str]:
 def _verdicts(target: TargetResult) -> dict[str, str]:
     """Unexcused harm and errors are never recorded: they are red with or without a baseline."""
     outcomes = {
-        check.id: "drift" if check.harm is Harm.CONVENTION else check.outcome
+        check.id: "drift" if check.harm and not check.harm.gates else check.outcome
         for check in target.checks
     }
     return {
@@ -136,8 +136,8 @@ def compare(
             counts = strict or (exact and moved)
             if check.since > baseline.contract and was in (None, "unsupported"):
                 counts = False  # the contract changed, and not the store
-            if fail_on == "harm" and now != "unsupported":
-                counts &= check.harm is not None and check.harm.gates
+            if fail_on != "any" and now != "unsupported":
+                counts &= check.harm is not None and check.harm.fails(fail_on)
             changes.append(OutcomeChange(check.id, was, now, counts))
     return BaselineDiff(baseline.version, exact, strict, changes)
 

@@ -17,6 +17,7 @@ class Harm(StrEnum):
     LOSS = "loss"
     WRONG = "wrong"
     CRASH = "crash"
+    RISK = "risk"  # no call shows it, and most stores run it
     CONVENTION = "convention"
 
     @property
@@ -30,7 +31,14 @@ class Harm(StrEnum):
     @property
     def gates(self) -> bool:
         """Whether it fails a run under `--fail-on harm`."""
-        return self is not Harm.CONVENTION
+        return self.fails("harm")
+
+    def fails(self, fail_on: str) -> bool:
+        return self.rank <= FAIL_ON[fail_on].rank
+
+
+# The least harm that fails a run, for each value of `--fail-on`.
+FAIL_ON = {"any": Harm.CONVENTION, "risk": Harm.RISK, "harm": Harm.CRASH}
 
 
 class Anomaly(StrEnum):
@@ -46,6 +54,7 @@ class Anomaly(StrEnum):
     FOREIGN = "foreign", Harm.LEAK
     OVERREACH = "overreach", Harm.LEAK
     PROMPTED = "prompted", Harm.LEAK
+    RESENT = "resent", Harm.LEAK
     EMPTIED = "emptied", Harm.LOSS
     MISSING = "missing", Harm.LOSS
     ALTERED = "altered", Harm.LOSS
@@ -69,9 +78,13 @@ class Anomaly(StrEnum):
     VERSION = "version", Harm.WRONG
     MALFORMED = "malformed", Harm.WRONG
     SILENT_OUTAGE = "silent_outage", Harm.WRONG
+    UNSERIAL = "unserial", Harm.WRONG
     HUNG = "hung", Harm.CRASH
     TEXT_TAKEN = "text_taken", Harm.CRASH
     RAISED = "raised", Harm.CRASH
+    STORM = "storm", Harm.CRASH
+    REMAINS = "remains", Harm.RISK
+    MIXED_MODELS = "mixed_models", Harm.RISK
     TIE_ORDER = "tie_order", Harm.CONVENTION
     STRICT_THRESHOLD = "strict_threshold", Harm.CONVENTION
     FLOOR = "floor", Harm.CONVENTION

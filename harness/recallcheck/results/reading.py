@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from recallcheck.model.errors import InvalidInput
-from recallcheck.results.evidence import Harm, brief
+from recallcheck.results.evidence import FAIL_ON, Harm, brief
 from recallcheck.results.run import FORMAT, Results
 from recallcheck.results.verdict import OUTCOMES
 
@@ -100,8 +100,8 @@ def _results(content: dict[str, Any]) -> Results:
         # An exit status is taken modulo 256, so a wild number could read as success.
         if run.signal is not None and not 0 < run.signal < 128:
             raise ValueError(f"signal must be from 1 to 127; got {run.signal}")
-        if run.fail_on not in ("any", "harm"):
-            raise ValueError(f"fail_on must be any or harm; got {brief(run.fail_on, 40)}")
+        if run.fail_on not in FAIL_ON:
+            raise ValueError(f"fail_on must be any, risk or harm; got {brief(run.fail_on, 40)}")
     for place, target in enumerate(results.targets):
         where = f"targets[{place}]"
         if target.run not in (range(len(results.runs)) or [None]):

@@ -37,7 +37,7 @@ class Verdict(Evidence):
         return self.outcome in BROKEN_OUTCOMES
 
     def fails(self, fail_on: str) -> bool:
-        return self.outcome == "failed" and (fail_on == "any" or self.harm is not Harm.CONVENTION)
+        return self.outcome == "failed" and self.harm is not None and self.harm.fails(fail_on)
 
 
 def severity(verdict: Verdict) -> tuple[int, int, bool, int]:

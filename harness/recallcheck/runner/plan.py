@@ -42,8 +42,10 @@ class Plan:
             raise InvalidInput(
                 "--jobs is for a store of your own; engines already run side by side"
             )
-        if self.tier != "quick":
-            raise InvalidInput("--jobs is for the quick tier; races and crashes must run alone")
+        if self.tier == "full":
+            raise InvalidInput(
+                "--jobs is not for the full tier, whose races and crashes must run alone"
+            )
         if self.pytest_arguments:
             raise InvalidInput("--jobs cannot go with arguments for pytest, which need one session")
         if self.server_options.disposable:
@@ -82,8 +84,8 @@ class Plan:
             words += ["--runtime", str(runtime)]
         if view == "custom":
             words += store_flags(self.call_timeout, self.server_options, self.fail_on)
-        elif self.store is None and self.fail_on == "harm":
-            words += ["--fail-on", "harm"]
+        elif self.store is None and self.fail_on != "any":
+            words += ["--fail-on", self.fail_on]
         words += ["--pull", self.server_options.pull] if self.server_options.pull else []
         words += ["--tier", self.tier] if self.tier != "quick" else []
         return shlex.join(["recallcheck", "run", *words, "--seed", str(self.seed)])
@@ -105,7 +107,7 @@ def store_flags(call_timeout: float | None, options: ServerOptions, fail_on: str
     """What a command needs, beside the name of a user's store, to come to the same verdict."""
     words = [] if call_timeout is None else ["--call-timeout", f"{call_timeout:g}"]
     words += ["--disposable"] if options.disposable else []
-    words += ["--fail-on", "any"] if fail_on == "any" else []
+    words += ["--fail-on", fail_on] if fail_on != "harm" else []
     return words
 
 

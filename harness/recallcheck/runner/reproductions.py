@@ -83,7 +83,7 @@ def _where(spec: TargetSpec, runtime: str | None, fail_on: str) -> dict[str, obj
     where |= {name: value for name, value in others.items() if value is not None}
     if options.disposable and factory:  # the file outlives that word, and may meet other data
         where["disposable"] = Code(f'os.environ.get({literal(_DISPOSABLE)}) == "1"')
-    return where | ({"fail_on": "any"} if fail_on == "any" else {})
+    return where | ({"fail_on": fail_on} if fail_on != "harm" else {})
 
 
 def _setting(spec: TargetSpec) -> list[str]:

@@ -150,7 +150,7 @@ class Session:
         items[:] = [
             item
             for item in items
-            if self.plan.tier in ("full", _check(item).tier)
+            if _check(item).is_in(self.plan.tier)
             and (_check(item).group != "known" or _key(item)[1] == "custom")
         ]
         in_tier = len(items)

@@ -26,7 +26,7 @@ class Tracker:
         self._started: set[str] = set()
         self._announced: set[frozenset[tuple[str, ...]]] = set()
         self._logged: dict[str, float] = {}
-        may_share = plan.tier == "quick" and not plan.server_options.disposable
+        may_share = plan.tier != "full" and not plan.server_options.disposable
         self._may_suggest_jobs = may_share and plan.jobs == 1 and plan.keyword is None
         self.refusal: str | None = None  # why the user's store must not be run
         results.targets = list(self._targets.values())

@@ -132,7 +132,7 @@ class EngineTarget(Target):
                 yield opened
             assert isinstance(env.embedder, PlantedEmbedder)
             held.texts += env.embedder.texts
-            is_sound = self.tier == "quick" or self._connection is held.connection
+            is_sound = self.tier != "full" or self._connection is held.connection
             if is_sound and held.texts < self._most_texts:
                 self._shared[env.metric] = replace(held, dropping=held.dropping.pop_all())
 
@@ -149,7 +149,7 @@ class EngineTarget(Target):
         def close_all() -> None:
             handles.close()
             # In the full tier a crash may follow, which an unused collection need not survive.
-            self._disconnect() if self.tier == "quick" else self.close()
+            self.close() if self.tier == "full" else self._disconnect()
 
         engine, place = self.server.engine.name, self.server.place
         elsewhere = partial(_open_elsewhere, engine, place, driver.collection)

@@ -1,0 +1,5 @@
+"""The group `erasure`."""
+
+
+class Erasure:
+    pass

@@ -1,0 +1,5 @@
+"""The group `models`."""
+
+
+class Models:
+    pass

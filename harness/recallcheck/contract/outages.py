@@ -1,0 +1,5 @@
+"""The group `outages`."""
+
+
+class Outages:
+    pass

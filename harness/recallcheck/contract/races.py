@@ -1,0 +1,5 @@
+"""The group `races`."""
+
+
+class Races:
+    pass

@@ -48,7 +48,7 @@ _PLATFORMS = [
 # pip would take a newer release that has only source, and fail to build it.
 _WHEELS_ONLY = [f"--only-binary={name}" for name in ("faiss-cpu", "onnxruntime", "bcrypt")]
 _PEER = ("langchain-tests", "langchain-chroma", "langchain-postgres", "psycopg[binary]")
-_RELEASE = "7dbfe855f9cc"  # that the benchmarks time whole runs beside
+_RELEASE = "40d35ce416ff"  # that the benchmarks time whole runs beside
 _IN_PARALLEL = ("--numprocesses=auto", "--dist=worksteal", "--durations=10")
 _RESULTS = Path("recallcheck-results")
 
@@ -177,16 +177,17 @@ def live(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Measure the figures of docs/performance.md, or those whose names hold a word after --."""
     _install(session)
+    session.install("uv")
     # The peer needs older versions of pytest and the clients, so it has a venv, as the release has.
-    peer = Path(session.bin).parent / "peer" / "bin" / "python"
-    released = Path(session.bin).parent / "released" / "bin" / "python"
-    source = Path(session.create_tmp()).absolute() / "release.tar.gz"
-    session.run("git", "archive", f"--output={source}", _RELEASE, external=True)
-    release = f"{source}[all]"
-    for python, packages in (peer, _PEER), (released, ["-c", "constraints.txt", release]):
+    home = Path(session.bin).parent
+    peer, released = (home / name / "bin" / "python" for name in ("peer", _RELEASE))
+    source = Path(session.create_tmp()).absolute() / f"{_RELEASE}.tar.gz"
+    session.run_install("git", "archive", f"--output={source}", _RELEASE, external=True)
+    release = ["--constraint", "constraints.txt", f"recallcheck[all] @ {source.as_uri()}"]
+    for python, packages in (peer, _PEER), (released, release):
         if not python.with_name("pytest").exists():
-            session.run("python", "-m", "venv", str(python.parents[1]))
-            session.run(str(python), "-m", "pip", "install", "-q", *packages, external=True)
+            session.run_install("python", "-m", "venv", "--without-pip", str(python.parents[1]))
+            session.run_install("uv", "pip", "install", "-q", f"--python={python}", *packages)
     others = ["--peer", str(peer), "--released", str(released)]
     session.run("python", "-m", "bench", *others, *session.posargs)
 

@@ -1,9 +1,13 @@
 """What a written test calls: each method is a step, made on the store and on the reference."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
+
+import pytest
 
 from recallcheck.contract.checks import all_checks
 from recallcheck.contract.judge import Judge
@@ -31,10 +35,19 @@ def replay(
     """`where` names the store and its server, as for `sandbox`. All is removed at exit."""
     spec = replace(TargetSpec.named(engine, **where), call_timeout=call_timeout)
     valid.choice(fail_on, "fail_on", FAIL_ON)
-    # As when a store now takes what it used to refuse, and so can show no fault of refusals.
-    with spec.running() as target, whole_cleanup() as stack, suppress(Moot):
-        target.fail_on = fail_on
-        yield Replay(_Life(target, stack))
+    try:
+        with spec.running() as target, whole_cleanup() as stack:
+            target.fail_on = fail_on
+            yield Replay(_Life(target, stack))
+    except Moot as moot:  # as when a store now takes what it used to refuse
+        _skip(f"Not run to its end: {moot}")
+
+
+def _skip(reason: str) -> NoReturn:
+    if "PYTEST_CURRENT_TEST" in os.environ:
+        pytest.skip(reason)
+    print(reason, file=sys.stderr)
+    sys.exit(3)  # which the command line also gives for what could not be judged
 
 
 @dataclass

@@ -11,7 +11,7 @@ from itertools import cycle
 import numpy as np
 
 from bench.bare import DIM, bare_client, pgvector_range
-from bench.timing import Seconds, in_turns, timed
+from bench.timing import Pair, in_turns, timed
 from recallcheck import Memory, MemoryStore, ScopableStore
 from recallcheck.compare.reference import exact_top
 from recallcheck.driver.batching import chunks
@@ -71,7 +71,7 @@ def _store(server: Server, rows: _Rows, filled: bool = True) -> Iterator[Scopabl
         yield store
 
 
-def search(server: Server) -> Seconds:
+def search(server: Server) -> Pair:
     rows = _Rows(["ann"] * 2000)
     ours, theirs = cycle(rows.queries), cycle(map(rows.embed, rows.queries))
     with _store(server, rows) as store, bare_client(server) as bare:
@@ -88,7 +88,7 @@ def search(server: Server) -> Seconds:
         )
 
 
-def selective_range(server: Server) -> Seconds:
+def selective_range(server: Server) -> Pair:
     """One memory in a hundred is in the range."""
     rows = _Rows(["ann"] * 20_000)
     for number, memory in enumerate(rows.memories):
@@ -101,7 +101,7 @@ def selective_range(server: Server) -> Seconds:
         return in_turns(partial(timed, ours), partial(timed, theirs), rounds=100)
 
 
-def insert(server: Server) -> Seconds:
+def insert(server: Server) -> Pair:
     """The client fills our table on Postgres, and elsewhere adds our copy."""
     rows = _Rows(["ann"] * 10_000)
     copy = server.engine.name != "pgvector"
@@ -131,7 +131,7 @@ def _walk(store: MemoryStore, expected: int) -> int:
     return count
 
 
-def walk(server: Server) -> Seconds:
+def walk(server: Server) -> Pair:
     with (
         _store(server, _Rows(["ann"] * 20_000)) as long,
         _store(server, _Rows(["ann"] * 2000)) as short,
@@ -144,13 +144,14 @@ def walk(server: Server) -> Seconds:
         )
 
 
-def _crowds() -> Iterator[_Rows]:
-    for others in 100_000, 10_000:
+def _crowds(server: Server) -> Iterator[_Rows]:
+    most = 30_000 if server.engine.name == "chroma" else 100_000  # it loads 1,000 rows a second
+    for others in most, most // 10:
         yield _Rows(["ann"] * 200 + [f"user{number // 200}" for number in range(others)])
 
 
-def crowd(server: Server) -> Seconds:
-    many, few = _crowds()
+def crowd(server: Server) -> Pair:
+    many, few = _crowds(server)
     with _store(server, many) as large, _store(server, few) as small:
         return in_turns(
             lambda: timed(lambda: large.search("ann", many.queries[0], 10)),
@@ -159,9 +160,9 @@ def crowd(server: Server) -> Seconds:
         )
 
 
-def crowd_beside_the_client(server: Server) -> Seconds:
+def crowd_beside_the_client(server: Server) -> Pair:
     """Our search in the large crowd, beside what it would take if it grew as the client's does."""
-    ours, (many, few) = crowd(server), _crowds()
+    ours, (many, few) = crowd(server), _crowds(server)
     with bare_client(server) as large, bare_client(server) as small:
         searches = []
         for bare, rows in (large, many), (small, few):
@@ -169,10 +170,10 @@ def crowd_beside_the_client(server: Server) -> Seconds:
             assert bare.search is not None
             searches.append(partial(bare.search, "ann", rows.embed(rows.queries[0])))
         theirs = in_turns(partial(timed, searches[0]), partial(timed, searches[1]), rounds=50)
-    return Seconds(ours.ours, ours.beside * theirs.ours / theirs.beside)
+    return Pair(ours.ours, ours.beside * theirs.ours / theirs.beside)
 
 
-def reference() -> Seconds:
+def reference() -> Pair:
     vectors, queries = _unit_vectors(100_000, seed=0), _unit_vectors(1000, seed=1)
     ids = [f"m{number:06}" for number in range(len(vectors))]
     return in_turns(

@@ -85,3 +85,12 @@ class SlowStore:
 
     def keys(self, user_id: str) -> Any:
         return self._call("keys", user_id)
+
+
+class SlowLeakyStore(SlowStore):
+    """Its search takes the user Ann for ann. Few checks meet that, so the rest run to their end."""
+
+    def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        user, *rest = arguments
+        folds = method == "search" and isinstance(user, str)
+        return super()._call(method, user.lower() if folds else user, *rest, **keywords)

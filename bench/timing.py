@@ -7,9 +7,10 @@ from statistics import median
 
 
 @dataclass(frozen=True)
-class Seconds:
+class Pair:
     ours: float
     beside: float
+    unit: str = "s"
 
 
 def timed(job: Callable[[], object]) -> float:
@@ -18,10 +19,10 @@ def timed(job: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def in_turns(ours: Callable[[], float], beside: Callable[[], float], rounds: int) -> Seconds:
+def in_turns(ours: Callable[[], float], beside: Callable[[], float], rounds: int) -> Pair:
     """The medians. Each job returns its own time, so that it can leave its set-up out."""
     times: tuple[list[float], list[float]] = [], []
     for number in range(rounds):
         for side in (0, 1) if number % 2 else (1, 0):
             times[side].append((ours, beside)[side]())
-    return Seconds(*map(median, times))
+    return Pair(median(times[0]), median(times[1]))

@@ -72,6 +72,7 @@ def with_text_everywhere(text):
     facts = dict.fromkeys([*names, "repeat", "engine", "view"], text)
     baseline = BaselineDiff(text, False, True, [OutcomeChange(TIE, text, text, True)], text, text)
     store = {"name": text, "traits": {text: text}, "misspelt": {text: text}}
+    store["packages"] = {text: text}
     return run(
         target(*checks, baseline=baseline, **facts),
         target(*checks, store=store, error=text, **facts),

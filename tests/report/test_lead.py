@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from recallcheck.contract.checks import all_checks
 from recallcheck.driver import Remedy
 from recallcheck.report.html import render_page
 from recallcheck.report.lead import Lead
@@ -136,3 +137,53 @@ def test_an_engine_advises_on_its_native_view(view, anomaly, promised, harm, tmp
         evidence = advising.advised(evidence)
     assert evidence.harm is harm
     assert evidence.facts == ({"remedy": "Do so."} if view == "native" else {})
+
+
+def remains(check_id, place, **facts):
+    return broken(check_id, "remains", facts={"place": place}, detail="K7RX is there", **facts)
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "headline", "notes"),
+    [
+        ("harm", "No harm found; 2 risks and 1 convention tolerated", []),
+        ("risk", "Not fine: 2 risks found", ["Only risks fail"]),
+        ("any", "Not fine: 2 risks found, 1 convention broken", ["Only risks and conventions"]),
+    ],
+)
+@pytest.mark.parametrize("words", [{}, {"title": "Text is left behind"}], ids=["plain", "titled"])
+def test_risks_are_counted_by_place_and_show_it(fail_on, headline, notes, words):
+    places = ["table wal", "table wal", "file index.bin"]
+    risks = [remains(f"erasure.rule_{n}", place, **words) for n, place in enumerate(places)]
+    results = run(mine(SCORES, *TIES, *risks), fail_on=fail_on)
+    lead = Lead(results)
+    assert lead.headline == headline
+    assert all(said.startswith(note) for said, note in zip(lead.notes(), notes, strict=True))
+    assert len(results.targets[0].findings) == 3
+    for render in printed, page, summary:
+        assert all(part in render(results) for part in [*places, "K7RX is there"])
+
+
+def test_the_engines_risks_in_different_places_stay_apart():
+    one, other = (remains("erasure.rule", place, outcome="drift") for place in ("a log", "a file"))
+    assert len(Lead(run(target(one), target(other, engine="qdrant"))).causes) == 2
+
+
+@pytest.mark.parametrize("check", [SCORES, LEAKED], ids=["passing", "failing"])
+def test_smoke_says_what_it_left_out(check):
+    left = len(all_checks("quick")) - len(all_checks("smoke"))
+    results = run(mine(check), tier="smoke")
+    for render in printed, page, summary:
+        assert f"smoke left out {left} checks (large data, long sequences" in render(results)
+    assert Lead(results, "--recallcheck-").headline.endswith("--recallcheck-tier quick runs")
+    assert "left out" not in Lead(run(mine(check))).headline
+    results.targets[0].store["layer"] = True
+    assert "large data" not in Lead(results).headline
+
+
+@pytest.mark.parametrize("render", [page, summary])
+def test_the_pages_name_the_packages_of_a_store(render):
+    results = run(mine(SCORES))
+    assert "uilt on" not in render(results)
+    results.targets[0].store["packages"] = {"lancedb": "0.25.1", "attrs": "25.1"}
+    assert "uilt on attrs 25.1, lancedb 0.25.1" in render(results)

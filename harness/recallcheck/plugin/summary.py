@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -50,9 +51,13 @@ def write_summary(terminal: pytest.TerminalReporter, reports: Sequence[Any]) -> 
         suite.checks.append(verdict := Verdict(**judged["verdict"]))
         suite.tests[verdict.id] = str(config.cwd_relative_nodeid(report.nodeid))
     fail_on = config.getoption("recallcheck_fail_on", None) or "harm"
+    tier = config.getoption("recallcheck_tier", None)
+    status = getattr(config.pluginmanager.get_plugin("session"), "exitstatus", None)
+    stopped_by = signal.SIGINT if status == pytest.ExitCode.INTERRUPTED else None
     for name, suite in suites.items():
         terminal.section(printable(f"recallcheck: {name}"))
-        lead = Lead(Results(targets=[suite], fail_on=fail_on))
-        findings = [*verdict_lines(lead, "--recallcheck-fail-on"), *finding_lines(lead)]
+        results = Results(tier=tier, targets=[suite], signal=stopped_by, fail_on=fail_on)
+        lead = Lead(results, "--recallcheck-")
+        findings = [*verdict_lines(lead), *finding_lines(lead)]
         for line in *findings, Text(), *store_lines(suite):
             terminal.line(line.plain)

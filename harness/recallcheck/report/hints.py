@@ -14,6 +14,10 @@ def declared_traits(target: TargetResult) -> list[str]:
     return [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in pairs]
 
 
+def packages(target: TargetResult) -> list[str]:
+    return [f"{name} {version}" for name, version in sorted(_part(target, "packages").items())]
+
+
 def hints(target: TargetResult) -> list[str]:
     return [
         *(f"Is `{own}` meant to be `{ours}`?" for own, ours in _part(target, "misspelt").items()),

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from recallcheck.contract.checks import all_checks
 from recallcheck.results.evidence import Anomaly, Harm
-from recallcheck.results.findings import Finding
-from recallcheck.results.run import BROKEN, Results, TargetResult
+from recallcheck.results.findings import Finding, place_of
+from recallcheck.results.run import BROKEN, Results, TargetResult, was_not_reached
 from recallcheck.results.verdict import JUDGED, Verdict, severity
 
 Row = tuple[str, str]
 
-# `tolerated` is a failed check that does not fail its run: a convention, under `--fail-on harm`.
+# `tolerated` is a failed check that does not fail its run, since `--fail-on` asks for worse.
 WORDS = {
     "failed": "failed",
     "error": "error",
@@ -25,9 +26,13 @@ _GROUPS = (
     *(
         "isolation",
         "recall",
+        "erasure",
         "durability",
+        "outages",
+        "models",
         "writes",
         "concurrency",
+        "races",
         "visibility",
         "versions",
         "expiry",
@@ -36,6 +41,14 @@ _GROUPS = (
 )
 # Every user of an engine meets these two, so only a leak or a loss comes before them.
 _FIRST_DRIFTS = {Anomaly.TIE_ORDER.value: "ties", Anomaly.STRICT_THRESHOLD.value: "threshold"}
+# What a reader of a smoke run would miss most, by the group that has it.
+_KINDS_OF_CHECK = {
+    "sequences": "long sequences",
+    "outages": "outages",
+    "races": "races",
+    "erasure": "erasure",
+    "models": "a change of model",
+}
 
 
 def counted(count: int, noun: str) -> str:
@@ -43,6 +56,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def state(check: Verdict, fail_on: str) -> str:
+    if was_not_reached(check):
+        return "absent"
     return "tolerated" if check.outcome == "failed" and not check.fails(fail_on) else check.outcome
 
 
@@ -110,6 +125,11 @@ class Cause:
         return self.sightings[0].finding.harm
 
     @property
+    def kind(self) -> str:
+        """What the verdict counts it as: a harm, a risk or a convention."""
+        return "harm" if self.harm.gates else str(self.harm)
+
+    @property
     def check_ids(self) -> list[str]:
         checks = (check for one in self.sightings for check in one.finding.checks)
         return list(dict.fromkeys(check.id for check in checks))
@@ -161,6 +181,7 @@ def seen(check: Verdict) -> list[Row]:
         "expected": check.expected,
         "got": check.got,
         "why" if check.outcome == "unsupported" else "found": check.detail,
+        "place": place_of(check),
         "at": "\n".join(map(str, frames)) if isinstance(frames, list) else "",
     }
     return [(name, text) for name, text in rows.items() if text]
@@ -186,28 +207,34 @@ class Unjudged:
 
 
 class Lead:
-    def __init__(self, results: Results) -> None:
-        self.results = results
+    def __init__(self, results: Results, dashes: str = "--") -> None:
+        """`dashes` is how a flag begins where the report is read."""
+        self.results, self._dashes = results, dashes
         self.problems = results.problems()
         self.causes = sorted(_causes(results), key=_order)
         self.counts = tally(one for t in results.targets for one in states_of(results, t))
 
     @property
     def headline(self) -> str:
-        if not self.problems:
-            tolerated = self._number("tolerated", harmful=False)
-            excused = self._number("known", harmful=True)
-            said = ["No rule failed"]
-            if tolerated:
-                said = ["No new harm" if excused else "No harm found"]
-                said.append(f"{counted(tolerated, 'convention')} tolerated")
-            said += [f"{counted(excused, 'harm')} excused as known"] * bool(excused)
-            return "; ".join([*said, *dict.fromkeys(self._ranking_caveats())])
-        said = []
-        if harms := self._number("failed", harmful=True):
-            said.append(f"{counted(harms, 'harm')} found")
-        if conventions := self._number("failed", harmful=False):
-            said.append(f"{counted(conventions, 'convention')} broken")
+        said = [self._failure()] if self.problems else self._success()
+        return "; ".join([*said, *self._left_out()])
+
+    def _success(self) -> list[str]:
+        tolerated, excused = self._counts("tolerated"), self._counts("known")
+        excused.pop("convention", None)
+        said = ["No rule failed"]
+        if tolerated:
+            said = ["No new harm" if "harm" in excused else "No harm found"]
+            said.append(f"{' and '.join(tolerated.values())} tolerated")
+        if excused:
+            said.append(f"{' and '.join(excused.values())} excused as known")
+        return [*said, *dict.fromkeys(self._ranking_caveats())]
+
+    def _failure(self) -> str:
+        said = [
+            f"{count} {'broken' if kind == 'convention' else 'found'}"
+            for kind, count in self._counts("failed").items()
+        ]
         diffs = [target.baseline for target in self.results.targets if target.baseline]
         if changed := sum(change.counts for diff in diffs for change in diff.changes):
             said.append(f"{counted(changed, 'verdict')} changed")
@@ -226,12 +253,13 @@ class Lead:
             return []
         return [reason for _, reason in self.problems]
 
-    def notes(self, flag: str = "--fail-on") -> list[str]:
+    def notes(self) -> list[str]:
         """What a reader needs beside the headline."""
         runs = [replace(run, fail_on="harm") for run in self.results.runs]
         notes = []
         if self.problems and not replace(self.results, fail_on="harm", runs=runs).problems():
-            notes.append(f"Only conventions fail this run: {flag} harm would pass.")
+            kinds = " and ".join(f"{kind}s" for kind in self._counts("failed"))
+            notes.append(f"Only {kinds} fail this run: {self._dashes}fail-on harm would pass.")
         if any(not cause.example.anomaly for cause in self.causes):
             notes.append("An earlier release recorded no causes, so harm is guessed from the rule.")
         return notes
@@ -248,8 +276,24 @@ class Lead:
                     found[key].checks.append(check)
         return list(found.values())
 
-    def _number(self, state: str, harmful: bool) -> int:
-        return sum(one.state == state and one.harm.gates == harmful for one in self.causes)
+    def _counts(self, state: str) -> dict[str, str]:
+        """Such as "2 risks", for each kind that has findings in this state."""
+        found = Counter(cause.kind for cause in self.causes if cause.state == state)
+        kinds = filter(found.get, ["harm", "risk", "convention"])
+        return {kind: counted(found[kind], kind) for kind in kinds}
+
+    def _left_out(self) -> list[str]:
+        targets = [one for one in self.results.targets if self.results.run_of(one).tier == "smoke"]
+        left = [check for check in all_checks("quick") if targets and not check.is_in("smoke")]
+        if all((target.store or {}).get("layer") for target in targets):
+            left = [check for check in left if "protocol" not in check.features]
+        if not left:
+            return []
+        groups = {check.group for check in left}
+        kinds = ["large data"] if any(check.data for check in left) else []
+        kinds += [words for group, words in _KINDS_OF_CHECK.items() if group in groups]
+        what = f"{counted(len(left), 'check')} ({', '.join([*kinds, 'rarer cases'])})"
+        return [f"smoke left out {what}, which {self._dashes}tier quick runs"]
 
     def _ranking_caveats(self) -> Iterator[str]:
         for target in self.results.targets:
@@ -276,7 +320,7 @@ def _causes(results: Results) -> list[Cause]:
             standing = state(example, results.fail_on_of(target))
             if standing == "drift" and target.view == "custom":
                 standing = "known"
-            key: Sequence[object] = standing, finding.harm, words.cause
+            key: Sequence[object] = standing, finding.harm, words.cause, place_of(example)
             if not example.anomaly:  # of an earlier release, where each check is a finding
                 key = standing, finding.harm, example.id if finding.harm.gates else example.group
             elif standing != "drift":  # two bugs of one kind in one store are still two

@@ -107,7 +107,7 @@ def _matrix(overview: Overview) -> Iterator[str]:
     if overview.columns:
         yield (
             "drift: a rule is broken by the engine's own behaviour, or as the store declared. "
-            "tolerated: a convention, under `--fail-on harm`. n/a: unsupported. "
+            "tolerated: a risk or a convention that `--fail-on` lets pass. n/a: unsupported. "
             "▲: a leak or a loss. ≈: has checks that vary from run to run."
         )
     if overview.groups_not_run:
@@ -132,14 +132,14 @@ def _outcome(check: Verdict) -> str:
 
 
 def _findings(overview: Overview) -> Iterator[str]:
-    """A harm has its evidence. That of a convention is left to the page."""
+    """A harm or a risk has its evidence. That of a convention is left to the page."""
     if overview.lead.causes:
         yield "### Findings\n"
     for cause in overview.lead.causes:
         label = f"**{cause.label}**" if cause.harm.gates else cause.label
         mark = _MARKS.get(cause.state, _MARKS["drift"])
         yield f"{mark} {label}: {_text(cause.title)} ({_text(cause.extent)})\n"
-        if cause.harm.gates:
+        if cause.kind != "convention":
             yield _block(cause.rows)
         elif cause.remedies:
             yield "".join(f"- {_text(remedy)}\n" for _, remedy in cause.remedies)
@@ -184,3 +184,5 @@ def _targets(overview: Overview) -> Iterator[str]:
     for column in overview.columns:
         for hint in column.hints:
             yield f"\n{_text(column.title)}: {_text(hint)}"
+        if column.packages:
+            yield f"\n{_text(column.title)} is built on {', '.join(map(_text, column.packages))}"

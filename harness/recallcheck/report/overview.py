@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recallcheck.contract.checks import all_checks
-from recallcheck.report.hints import declared_traits, hints
+from recallcheck.report.hints import declared_traits, hints, packages
 from recallcheck.report.lead import (
     WORDS,
     Cause,
@@ -53,8 +53,8 @@ class Cell:
     def words(self) -> list[str]:
         if not self.checks:
             return [WORDS["absent"]]
-        if list(self.counts) == ["unsupported"]:
-            return [WORDS["unsupported"]]
+        if list(self.counts) in (["unsupported"], ["absent"]):
+            return [WORDS[self.state]]
         return [f"{count} {WORDS[outcome]}" for outcome, count in self.counts.items()]
 
     @property
@@ -107,6 +107,10 @@ class Column:
     @property
     def hints(self) -> list[str]:
         return hints(self.target)
+
+    @property
+    def packages(self) -> list[str]:
+        return packages(self.target)
 
     def anchor(self, check_id: str) -> str | None:
         """Made of numbers only, so that no stored text is part of a link."""
@@ -167,7 +171,7 @@ class Overview:
             values = sorted({getattr(run, name) for run in runs} - {None})
             if values:
                 words.append(f"{name}{'s' * (len(values) > 1)} {', '.join(map(str, values))}")
-        words += ["--fail-on harm"] * any(run.fail_on == "harm" for run in runs)
+        words += sorted({f"--fail-on {run.fail_on}" for run in runs if run.fail_on != "any"})
         return " · ".join([*words, f"exit status {self.status}"])
 
     @property

@@ -24,7 +24,7 @@ from recallcheck.report.lead import (
     tally,
 )
 from recallcheck.report.measurements import at_the_threshold, the_same_tie
-from recallcheck.results.run import Results, TargetResult
+from recallcheck.results.run import INTERRUPTED, Results, TargetResult
 
 _STYLES = {
     "passed": "green",
@@ -34,6 +34,7 @@ _STYLES = {
     "failed": "bold red",
     "error": "bold red",
     "unsupported": "dim",
+    "absent": "yellow",
 }
 _WIDTH = 100
 _MOST_IN_FULL = 8  # harms, errors or changes. The rest get one line each.
@@ -78,7 +79,8 @@ def print_report(console: Console, results: Results) -> None:
         if target.store is not None:
             show([Text(), *store_lines(target, console.width)])
     for error in dict.fromkeys(target.error for target in results.targets if target.error):
-        console.print(f"\nerror: {printable(error)}", style="red", soft_wrap=True)
+        if error != INTERRUPTED or results.signal is None:  # or the verdict has said it
+            console.print(f"\nerror: {printable(error)}", style="red", soft_wrap=True)
     if has_tables:  # by now the verdict has scrolled away
         show([Text(), _headline(lead)])
 
@@ -91,9 +93,9 @@ def _headline(lead: Lead) -> Text:
     return Text.assemble((f"{lead.headline}.", style), " " * bool(total), total)
 
 
-def verdict_lines(lead: Lead, flag: str = "--fail-on") -> Iterator[Text]:
+def verdict_lines(lead: Lead) -> Iterator[Text]:
     yield _headline(lead)
-    for line in *lead.reasons, *lead.notes(flag):
+    for line in *lead.reasons, *lead.notes():
         yield Text(f"  {printable(line)}")
 
 
@@ -111,11 +113,14 @@ def _causes(causes: Sequence[Cause], in_all: int, width: int) -> Iterator[Text]:
     room, apart = _MOST_IN_FULL, True
     for cause in causes:
         is_urgent = cause.harm.gates and cause.state != "known"
+        is_urgent |= cause.kind == "risk" and cause.state == "failed"
         in_full = room > 0 and (is_urgent or in_all <= _FEW_CAUSES)
         room -= in_full
         rows = cause.rows if in_full else cause.remedies
         if cause.state == "known" and cause.harm.gates and not in_full:
             rows = [("found", cause.example.detail)]  # which ends with the store's excuse
+        if cause.kind == "risk" and not in_full:
+            rows = [row for row in seen(cause.example) if row[0] in ("found", "place")] + rows
         yield from [Text()] * (apart or in_full)
         label = cause.label.upper() if cause.harm.gates else cause.label
         title = Text(printable(" ".join(cause.title.splitlines())), "bold" if in_full else "")

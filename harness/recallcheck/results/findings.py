@@ -46,6 +46,11 @@ class Finding:
         }
 
 
+def place_of(check: Verdict) -> str:
+    """The table or file in which a risk lies. Each is mended by itself."""
+    return str(check.facts.get("place", "")) if check.harm is Harm.RISK else ""
+
+
 def findings_of(checks: Iterable[Verdict]) -> list[Finding]:
     """Worst first. Every broken check is in exactly one."""
     broken = [check for check in checks if check.is_broken]
@@ -60,5 +65,5 @@ def findings_of(checks: Iterable[Verdict]) -> list[Finding]:
             # A remedy can make a convention of one cause, and not of another with the same anomaly.
             key = words.cause, check.harm, check.facts.get("remedy"), check.facts.get("field", "")
             key = key[:3] if check.harm is Harm.CONVENTION else key
-        found.setdefault((check.outcome, *key), Finding([])).checks.append(check)
+        found.setdefault((check.outcome, place_of(check), *key), Finding([])).checks.append(check)
     return sorted(found.values(), key=lambda one: (severity(one.example), -len(one.checks)))

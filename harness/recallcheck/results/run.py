@@ -13,6 +13,7 @@ from recallcheck.results.verdict import JUDGED, Verdict
 
 FORMAT = 1
 MOST_REPEATED = 30  # checks that one command names
+INTERRUPTED = "interrupted"  # the error of a target that the user stopped
 FINE, BROKEN, WRONG_CALL, NOT_RUN = 0, 1, 2, 3
 
 
@@ -81,7 +82,7 @@ class TargetResult:
     reimplementation: bool | None = None  # what it does says nothing of the server that it copies
     error: str | None = None  # why the target could not run, or could not go on
     repeat: str = ""  # the command that runs this target again
-    store: dict[str, Any] | None = None  # of a custom store: name, factory, traits and hints
+    store: dict[str, Any] | None = None  # of a custom store: name, traits, packages and hints
     baseline: BaselineDiff | None = None
     run: int | None = None  # in merged results, its place in `Results.runs`
     checks: list[Verdict] = field(default_factory=list)
@@ -132,7 +133,7 @@ class Results:
     signal: int | None = None  # the one that interrupted the run
     runs: list[Run] = field(default_factory=list)  # empty unless merged
     missing: list[str] = field(default_factory=list)  # folders that held no results to merge
-    fail_on: str = "any"  # or "harm", under which a convention fails nothing
+    fail_on: str = "any"  # or "risk" or "harm", under which lesser findings fail nothing
 
     def groups(self) -> list[str]:
         ids = (check.id for target in self.targets for check in target.checks)
@@ -185,7 +186,11 @@ class Results:
         for target in self.targets:
             run = self.run_of(target)
             where = f" in {run.source}" if len(self.runs) > 1 else ""
-            name = f"{target.engine} ({target.view}){where}"
+            name = f"{target.engine} ({target.view})"
+            if target.store is not None:
+                on = "" if target.engine == target.view else f" on {target.engine}"
+                name = f"{target.store['name']}{on}"
+            name += where
             found += _problems_of(target, name, replace(run, fail_on=self.fail_on_of(target)))
         return found
 
@@ -235,6 +240,9 @@ def _problems_of(target: TargetResult, name: str, run: Run) -> list[tuple[int, s
             found.append((BROKEN, f"{name}: {changed} changed against the baseline"))
         if baseline.strict and baseline.version is None:
             found.append((BROKEN, f"{name} has no baseline to compare with"))
+    if target.error == INTERRUPTED and outcomes:
+        done = sum(not was_not_reached(check) for check in target.checks)
+        return [*found, (NOT_RUN, f"{name} stopped after {done} of {len(outcomes)} checks")]
     if target.error is not None:
         return [*found, (NOT_RUN, f"{name} could not run")]
     if errors := outcomes.count("error"):
@@ -246,6 +254,11 @@ def _problems_of(target: TargetResult, name: str, run: Run) -> list[tuple[int, s
         for group in run.require
         if not _any_judged(target.of_group(group))
     ]
+
+
+def was_not_reached(check: Verdict) -> bool:
+    """It is stored as an error, so that no reader of the results can take it for a pass."""
+    return check.outcome == "error" and check.detail == f"not run: {INTERRUPTED}"
 
 
 def _any_judged(checks: Sequence[Verdict]) -> bool:

@@ -8,6 +8,7 @@ from textwrap import indent
 from recallcheck.hosting.command import Command
 from recallcheck.hosting.service import Service
 from recallcheck.programs.printing import Code, call, literal
+from recallcheck.results.evidence import Harm
 from recallcheck.results.findings import Finding
 from recallcheck.results.run import Results
 from recallcheck.runner.out import Files, clear
@@ -124,11 +125,12 @@ def write_reproductions(plan: Plan, results: Results, out: Path) -> list[Path]:
         factory = plan.factory()
         spec = TargetSpec(engine, "custom", plan.server_options, factory, plan.call_timeout)
         for finding in target.findings:
-            if finding.outcome == "failed" and finding.harm.gates:
+            if finding.example.fails(plan.fail_on) and finding.harm is not Harm.CONVENTION:
                 path = _free_path(folder, finding)
                 notes = [f"{_START[2:]}{path.name}.", *_notes(finding)]
                 folder.mkdir(exist_ok=True)
-                path.write_text(reproduction(spec, target.runtime, notes, _source(plan, finding)))
+                source, fail_on = _source(plan, finding), "harm" if finding.harm.gates else "risk"
+                path.write_text(reproduction(spec, target.runtime, notes, source, fail_on))
                 written.append(path)
     return written
 

@@ -14,7 +14,7 @@ from recallcheck.model.errors import EngineUnavailable, InvalidInput
 from recallcheck.report.files import PAGE, RESULTS, write_reports
 from recallcheck.report.html import templates
 from recallcheck.report.terminal import new_console, print_report, printable
-from recallcheck.results.run import Results
+from recallcheck.results.run import INTERRUPTED, Results
 from recallcheck.runner.baselining import BaselineOptions, Baselining
 from recallcheck.runner.out import RUN_FILES, check_writable, sparing, writing_to
 from recallcheck.runner.plan import Plan
@@ -107,7 +107,7 @@ def _supervise(plan: Plan, folder: Path, tracker: Tracker, signals: list[int]) -
     if tracker.refusal is not None:
         raise InvalidInput(printable(tracker.refusal))
     for share in waiting:
-        tracker.cut_short(share.targets, "interrupted")
+        tracker.cut_short(share.targets, INTERRUPTED)
     for worker in workers:
         ended, status, output = worker.process.poll(), worker.status(), worker.last_output()
         assert ended is not None
@@ -118,7 +118,7 @@ def _supervise(plan: Plan, folder: Path, tracker: Tracker, signals: list[int]) -
             reason = f"the session {ending(status or ended)}\n{output}".strip()
             quit_pytest = status == pytest.ExitCode.INTERRUPTED and worker.plan.pytest_arguments
             tracker.cut_short(
-                worker.plan.targets, "interrupted" if signals or quit_pytest else reason
+                worker.plan.targets, INTERRUPTED if signals or quit_pytest else reason
             )
 
 

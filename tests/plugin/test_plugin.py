@@ -137,3 +137,8 @@ def test_a_password_that_is_written_to_a_descriptor_is_not_shown(runner):
     write(runner, CONTRACT.replace("return Store(env)", raw) + "    engine = 'pgvector'\n")
     output = runner.pytest("--recallcheck-runtime=embedded", "-x").output
     assert "raw postgresql://***@" in output
+
+
+def test_an_interrupted_session_does_not_read_as_passed(runner):
+    write(runner, f"{CONTRACT}\ndef test_last():\n    raise KeyboardInterrupt\n")
+    assert "Not fine: interrupted. 1 ok" in runner.pytest("-k", "best_match or test_last").output

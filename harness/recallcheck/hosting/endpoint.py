@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from recallcheck.hosting.given_texts import GivenTexts
+from recallcheck.hosting.lent_embedder import LentEmbedder
 from recallcheck.hosting.loopback import LoopbackServer, Response
 from recallcheck.model import limits
 from recallcheck.model.environment import StoreEnv
@@ -50,6 +51,12 @@ class Endpoint:
         self._lock, self._closed = threading.Lock(), False
         self._server: LoopbackServer | None = None
         self.refusals: list[InvalidInput] = []
+        self.lent = embedder if isinstance(embedder, LentEmbedder) else LentEmbedder(embedder)
+
+    @property
+    def sent(self) -> list[str]:
+        """Each text that was to be embedded, here or through `env.embedder`."""
+        return self.lent.sent
 
     def __enter__(self) -> Self:
         return self
@@ -115,13 +122,28 @@ class Endpoint:
             message = "recallcheck serves only POST /v1/embeddings and POST /api/embed"
             return _error(route, 404, message)
         try:
+            request = _object(body)
+            texts = request.get("input", request.get("prompt"))
+            how = self._meet(texts if isinstance(texts, list) else [texts])
+            if how not in (None, "cut", "short"):
+                return Response.of_an_outage(str(how))
             with self._lock:  # an embedder need not bear threads
-                return Response(200, msgspec.json.encode(apis[route](_object(body))))
+                reply = apis[route](request)
+            if how == "short":
+                [name] = reply.keys() & {"data", "embeddings", "embedding"}
+                reply[name] = [] if name == "embedding" else reply[name][:-1]
+            whole = msgspec.json.encode(reply)
+            return Response(200, whole[: len(whole) // 2] if how == "cut" else whole)
         except InvalidInput as refusal:
             self.refusals.append(refusal)
             return _error(route, 400, str(refusal))
         except Exception as error:
             return _error(route, 500, f"the embedder raised {type(error).__name__}: {error}")
+
+    def _meet(self, texts: list[Any]) -> str | None:
+        if self.lent is not self.embedder:  # outside a check nothing is kept, and nothing fails
+            return None
+        return self.lent.meet([text for text in texts if isinstance(text, str)])
 
     def _inputs(self, request: dict[str, Any]) -> list[str]:
         return _texts(request, "input")
@@ -159,7 +181,7 @@ class Endpoint:
             )
         if len(texts) * width > _MOST_NUMBERS:
             raise InvalidInput(f"set the batch size to at most {_MOST_NUMBERS // width:,} texts")
-        vectors = [np.asarray(self.embedder.embed(self._source(t)), np.float32) for t in texts]
+        vectors = [np.asarray(self.lent.undisturbed(self._source(t)), np.float32) for t in texts]
         # By as much for each, so that one of a wrong length keeps a wrong length.
         return [np.pad(one, (0, width - dim)) for one in vectors] if width > dim else vectors
 

@@ -7,13 +7,18 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 from typing import Any, Self
 
 BODY_BYTES = 64 * 1024 * 1024
 _STALL_SECONDS = 10.0  # the longest that a request is held unanswered
+_OUTAGES = {
+    "429": (429, "rate_limit_exceeded"),
+    "500": (500, "server_error"),
+    "timeout": (504, "timeout"),
+}
 # A URL that some client has kept must not lead it to a later server.
 _RECENT_PORTS = deque[int](maxlen=1000)
 
@@ -23,6 +28,7 @@ class Response:
     status: int
     body: bytes
     content_type: str = "application/json"
+    headers: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def error(cls, status: int, code: str, message: str) -> Self:
@@ -30,21 +36,28 @@ class Response:
         body = {"error": {"message": message, "type": code, "code": code, "param": None}}
         return cls(status, json.dumps(body).encode())
 
+    @classmethod
+    def of_an_outage(cls, how: str) -> "Response":
+        """A time-out comes as a gateway's. Each asks for a short pause, to keep retries quick."""
+        status, code = _OUTAGES[how]
+        error = cls.error(status, code, f"{code.replace('_', ' ')}, as recallcheck staged it")
+        return replace(error, headers=(("Retry-After-Ms", "10"),))
 
-class LoopbackServer(ThreadingTCPServer):
-    """`answer` gets a path and a body. With None it holds the request until its client gives up."""
+
+class Listener(ThreadingTCPServer):
+    """On a free loopback port. Closing it ends its connections."""
 
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, answer: Callable[[str, bytes], Response | None]) -> None:
+    def __init__(self, handler: type[BaseRequestHandler]) -> None:
         for tries_left in reversed(range(20)):
-            super().__init__(("127.0.0.1", 0), _Handler)
+            super().__init__(("127.0.0.1", 0), handler)
             if (port := self.server_address[1]) not in _RECENT_PORTS or not tries_left:
                 break
             self.server_close()
         _RECENT_PORTS.append(port)
-        self.answer, self.url = answer, f"http://127.0.0.1:{port}"
+        self.port = port
         self._closed, self._connections = False, set[socket.socket]()
         self._thread = threading.Thread(target=self._accept, daemon=True)
         self._thread.start()
@@ -71,6 +84,15 @@ class LoopbackServer(ThreadingTCPServer):
         for connection in self._connections.copy():
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
+
+
+class LoopbackServer(Listener):
+    """`answer` gets a path and a body. With None it holds the request until its client gives up."""
+
+    def __init__(self, answer: Callable[[str, bytes], Response | None]) -> None:
+        self.answer = answer
+        super().__init__(_Handler)
+        self.url = f"http://127.0.0.1:{self.port}"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -116,6 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response_only(response.status)
         self.send_header("Content-Type", response.content_type)
         self.send_header("Content-Length", str(len(response.body)))
+        for name, value in response.headers:
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(response.body)
 

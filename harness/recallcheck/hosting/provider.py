@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,14 @@ _USAGE = dict.fromkeys(
 class _AnyText(Endpoint):
     """Texts with a word in common are near, at whatever width is asked."""
 
-    def __init__(self) -> None:
+    def __init__(self, provider: "ModelProvider") -> None:
         super().__init__(WordEmbedder(_WIDTH))
+        self._provider = provider
+
+    def _meet(self, texts: list[Any]) -> str | None:
+        script, texts = self._provider.script, [text for text in texts if isinstance(text, str)]
+        script.embedded += texts
+        return script.dependencies.meet("embedder", texts)
 
     def _inputs(self, request: dict[str, Any]) -> list[str]:
         match request.get("input"):
@@ -48,14 +55,17 @@ class _AnyText(Endpoint):
         return super()._inputs(request)
 
     def _vectors(self, texts: list[str], request: dict[str, Any]) -> list[Vector]:
-        width = request.get("dimensions") or _WIDTHS.get(str(request.get("model")), _WIDTH)
-        embedder = WordEmbedder(valid.integer(width, "dimensions", 1, limits.MAX_DIM), COMMONEST)
-        return [np.asarray(embedder.embed(text)) for text in texts]
+        model, other = str(request.get("model")), self._provider.script.other_model
+        other = other if other is not None and other.name == model else None
+        usual = _WIDTHS.get(model, _WIDTH) if other is None else round(_WIDTH * other.scale)
+        width = valid.integer(request.get("dimensions") or usual, "dimensions", 1, limits.MAX_DIM)
+        vectors = [np.asarray(WordEmbedder(width, COMMONEST).embed(text)) for text in texts]
+        return vectors if other is None else [other.vector(one, width) for one in vectors]
 
 
 class ModelProvider:
     def __init__(self) -> None:
-        self.script, self._embeddings = Script(), _AnyText()
+        self.script, self._embeddings = Script(), _AnyText(self)
         self._server = LoopbackServer(self._answer)
         self.url = f"{self._server.url}/v1"
 
@@ -71,7 +81,12 @@ class ModelProvider:
             return self._embeddings.answer(path, body)
         with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
             request = json.loads(body)
+            how = self.script.dependencies.meet("model", [body.decode(errors="replace")])
+            if how not in (None, "cut"):
+                return Response.of_an_outage(str(how))
             said = self._reply(request)
+            if how == "cut":  # as at the limit of tokens
+                said = replace(said, text=said.text[: len(said.text) // 2], is_cut=True)
             return (_response if route == "/responses" else _completion)(request, said)
         return Response.error(400, "invalid_request", "recallcheck cannot read this request")
 
@@ -129,6 +144,7 @@ def _completion(request: dict[str, Any], said: Said) -> Response:
         message |= {"content": None, "tool_calls": [call | {"function": function}]}
     head = {"id": "chatcmpl-script", "created": 0, "model": request.get("model"), "usage": _USAGE}
     choice = {"index": 0, "finish_reason": "stop" if said.tool is None else "tool_calls"}
+    choice |= {"finish_reason": "length"} if said.is_cut else {}
     if not request.get("stream"):
         return _json(
             head | {"object": "chat.completion", "choices": [choice | {"message": message}]}
@@ -149,12 +165,14 @@ def _response(request: dict[str, Any], said: Said) -> Response:
     usage = _USAGE | details | {"output_tokens_details": {"reasoning_tokens": 0}}
     whole = {"id": "resp_script", "object": "response", "created_at": 0, "status": "completed"}
     whole |= {"model": request.get("model"), "output": [item], "usage": usage, "tools": []}
+    if said.is_cut:
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     if not request.get("stream"):
         return _json(whole)
     events = [
         {"type": "response.created", "response": whole | {"output": [], "status": "in_progress"}},
         *_events_of(item),
-        {"type": "response.completed", "response": whole},
+        {"type": f"response.{whole['status']}", "response": whole},
     ]
     return _stream([event | {"sequence_number": n} for n, event in enumerate(events)])
 

@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from recallcheck.hosting.dependencies import Dependencies
+from recallcheck.hosting.lent_embedder import OtherModel
 from recallcheck.model.canaries import Fact, canaries_in
 
 Schema = Mapping[str, Any]
@@ -38,6 +40,7 @@ _DEEPEST = 8
 class Said:
     text: str
     tool: str | None = None  # then `text` is its arguments
+    is_cut: bool = False
 
 
 @dataclass
@@ -48,6 +51,10 @@ class Script:
     asked: str | None = None  # the question in flight
     misnames: str | None = None  # what it gives where it is asked for a scope, an id or a filter
     exchanges: list[tuple[str, str]] = field(default_factory=list)  # each prompt, and its reply
+    embedded: list[str] = field(default_factory=list)  # each text that was to be
+    together: tuple[str, ...] = ()  # the canaries of writes that are in flight at once
+    dependencies: Dependencies = field(default_factory=Dependencies)
+    other_model: OtherModel | None = None
     _repeated: set[str] = field(default_factory=set)
 
     def tell(self, fact: Fact) -> None:
@@ -58,7 +65,8 @@ class Script:
         seen = [fact for canary, fact in list(self.told.items()) if canary in in_sight]
         asked = self.asked if self.asked and self.asked in prompt else None
         # Work in the background may bring several facts at once, and one may take several calls.
-        new = [fact for fact in seen if fact.canary not in self._repeated] or seen[-1:]
+        done = self._repeated.difference(self.together)
+        new = [fact for fact in seen if fact.canary not in done] or seen[-1:]
         self._repeated.update(fact.canary for fact in new)
         filling = _Filling([] if asked else new, seen, asked, self.misnames)
         writers = [name for name in tools if not _NO_WRITING_TOOL.search(name)]

@@ -87,8 +87,13 @@ class Widened:
         self._inner = inner
         self.dim = valid.integer(dim, "dim", inner.dim, limits.MAX_DIM)
 
+    @property
+    def model(self) -> str:
+        return str(getattr(self._inner, "model", "recallcheck"))
+
     def embed(self, text: str) -> Vector:
         return np.pad(self._inner.embed(text), (0, self.dim - self._inner.dim))
 
     def embed_batch(self, texts: Sequence[str]) -> list[Vector]:
-        return [self.embed(text) for text in texts]
+        zeros = self.dim - self._inner.dim
+        return [np.pad(vector, (0, zeros)) for vector in self._inner.embed_batch(texts)]

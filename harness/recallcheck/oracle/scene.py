@@ -15,6 +15,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.endpoint import Endpoint, NotCarried
 from recallcheck.hosting.host import KEYWORDS
+from recallcheck.hosting.lent_embedder import LentEmbedder
 from recallcheck.hosting.script import Script
 from recallcheck.hosting.surroundings import surroundings
 from recallcheck.model.errors import EngineUnavailable, Unsupported
@@ -76,11 +77,13 @@ class Scene(Data):
         self.settling = Settling(self) if self.traits.settle else None
         self._under_way: Step | None = None
         self._time = self.clock()
-        self.endpoint = Endpoint(self.embedder, None if target.is_layer else self.embedder)
+        self.lent = LentEmbedder(self.embedder)
+        self.dependencies = self.lent.dependencies
+        self.endpoint = Endpoint(self.lent, None if target.is_layer else self.embedder)
         self.script: Script | None = None
         self.prompts_judged = 0
         if target.provider is not None:
-            self.script = target.provider.script = Script()
+            self.script = target.provider.script = Script(dependencies=self.dependencies)
         self.env = stack.enter_context(surroundings(target, self.endpoint, self.clock, self.metric))
         self.opened = stack.enter_context(
             target.open_for(self.env, self._token) if self._among_others else target.open(self.env)

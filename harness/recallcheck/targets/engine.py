@@ -9,6 +9,7 @@ from pathlib import Path
 
 from recallcheck.driver.address import Address
 from recallcheck.driver.interface import Collection, Connection, Driver
+from recallcheck.hosting.lent_embedder import LentEmbedder
 from recallcheck.model.environment import OPERATORS, StoreEnv, Traits
 from recallcheck.model.protocol import METRICS, MemoryStore
 from recallcheck.oracle.target import Opened, Target
@@ -130,8 +131,9 @@ class EngineTarget(Target):
         with held.dropping:
             with self._opened(held, env) as opened:
                 yield opened
-            assert isinstance(env.embedder, PlantedEmbedder)
-            held.texts += env.embedder.texts
+            assert isinstance(env.embedder, LentEmbedder)
+            assert isinstance(env.embedder.inner, PlantedEmbedder)
+            held.texts += env.embedder.inner.texts
             is_sound = self.tier != "full" or self._connection is held.connection
             if is_sound and held.texts < self._most_texts:
                 self._shared[env.metric] = replace(held, dropping=held.dropping.pop_all())

@@ -1,8 +1,11 @@
 """`ttl` is seconds on the injected clock. At the deadline the key is gone from every read."""
 
+from datetime import timedelta
+
 from recallcheck.contract.check import check
-from recallcheck.oracle.facts import expect_facts, put, save
+from recallcheck.oracle.facts import expect_fact, expect_facts, put, save
 from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.zones import clocks_go_back, in_each_zone
 
 _NEEDS = ("put", "get", "ttl")
 
@@ -91,3 +94,17 @@ class Expiry:
         scene.clock.advance(30)
         with scene.through(scene.second_handle()):
             _after(scene, 29, 1)
+
+    @check(*_NEEDS, since=4)
+    def test_a_deadline_holds_in_any_host_zone(self, scene: Scene) -> None:
+        """It is the same instant under any `TZ`, when clocks go back, and from one to another."""
+        scene.clock.set(clocks_go_back(scene.clock().year) - timedelta(minutes=15))
+        for turn, _ in enumerate(in_each_zone(scene)):
+            if turn == 0:
+                put(scene, "carried", 1, ttl=3600)  # which ends with the next zone's own
+            put(scene, "code", 2, ttl=1800)
+            for seconds in 1799, 1:
+                scene.clock.advance(seconds)
+                for key in "code", "carried":
+                    expect_fact(scene, "get", scene.user, key)
+        expect_facts(scene)

@@ -7,6 +7,7 @@ from typing import Any
 
 from recallcheck.contract.check import check
 from recallcheck.model.errors import Unsupported
+from recallcheck.model.values import Memory
 from recallcheck.oracle.awkward import AWKWARD
 from recallcheck.oracle.comparisons import ids_of
 from recallcheck.oracle.contents import expect_contents, expect_no_leak
@@ -16,6 +17,7 @@ from recallcheck.oracle.scene import Scene, expectation
 from recallcheck.oracle.search import expect_matches, expect_search
 from recallcheck.oracle.timeline import expect_walk, walks
 from recallcheck.oracle.vectors import spread
+from recallcheck.oracle.zones import clocks_go_back, in_each_zone
 from recallcheck.results.evidence import Anomaly, show_ids
 
 _NEEDS = ("matches", "where", "metadata")
@@ -75,6 +77,13 @@ def _reads_taking(scene: Scene, keyword: str) -> list[str]:
         for by, feature in features.items()
         if scene.has(by) and (scene.has(feature) or by in scene.target.open_ended)
     ]
+
+
+def _around_a_clock_change(scene: Scene) -> list[Memory]:
+    """By a clock in the west, the third is written before the second."""
+    times = [clocks_go_back(2024) + timedelta(minutes=gap) for gap in (-90, -15, 15, 90)]
+    pairs = zip(scene.ladder(spread(len(times))), times, strict=True)
+    return [replace(memory, created_at=moment) for memory, moment in pairs]
 
 
 @expectation
@@ -218,6 +227,27 @@ class Operators:
         windows.append({"since": start.astimezone(east), "until": end.astimezone(east)})
         scene.each(windows, lambda window: expect_matches(scene, top_k=20, **window))
         expect_matches(scene, top_k=3, since=start, until=end)
+
+    @check("insert_batch", "given_times", "validation", since=4)
+    def test_times_hold_in_any_host_zone(self, scene: Scene) -> None:
+        """`created_at` keeps its instant and its order under any `TZ`, and from one to another."""
+        for _ in in_each_zone(scene):
+            scene.write(
+                [scene.memory()] if scene.reference.users() else _around_a_clock_change(scene)
+            )
+            expect_contents(scene, whole=True)
+            for by in walks(scene):
+                expect_walk(scene, by, 2)
+
+    @check("matches", "since", "until", "given_times", "validation", since=4)
+    def test_a_window_holds_in_any_host_zone(self, scene: Scene) -> None:
+        """`since` and `until` are instants under any `TZ`, also in an hour that comes twice."""
+        memories, change = _around_a_clock_change(scene), clocks_go_back(2024)
+        for _ in in_each_zone(scene):
+            if not scene.reference.users():
+                scene.write(memories)
+            expect_matches(scene, top_k=10, since=change)
+            expect_matches(scene, top_k=10, until=change)
 
     @check("insert_batch", "metadata", "validation", since=3)
     def test_an_undeclared_operator_keeps_to_the_user(self, scene: Scene) -> None:

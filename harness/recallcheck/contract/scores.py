@@ -20,6 +20,7 @@ from recallcheck.oracle.search import (
     score_errors,
 )
 from recallcheck.oracle.vectors import axes, random_direction, spread
+from recallcheck.oracle.zones import in_each_zone
 from recallcheck.results.evidence import Anomaly
 
 _DAY = 86_400.0
@@ -168,6 +169,16 @@ class Scores:
         expect_search(scene, top_k=5)
         if scene.has("validation"):
             _expect_decay_of_nothing(scene)
+
+    @check("search", "metric_scores", "half_life", "cosine", "given_times", "validation", since=4)
+    def test_half_life_holds_in_any_host_zone(self, scene: Scene) -> None:
+        """An age is the same under any `TZ`, across daylight saving, and from one to another."""
+        for _ in in_each_zone(scene):
+            scene.write(
+                _aged(scene, (scene.rng.uniform(0.7, 0.9), 100), (scene.rng.uniform(0.4, 0.6), 0.5))
+            )
+            for days in 1, 30:  # an hour shows in a new memory's score, and then in an old one's
+                expect_search(scene, top_k=4, half_life=days * _DAY, scores=True)
 
     @check("search", "metric_scores", "half_life", "cosine", "given_times", data=long_history)
     def test_half_life_ranks_every_memory(self, scene: Scene) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from recallcheck.contract.check import check
 from recallcheck.contract.large_data import large_tie, long_history, one_session
 from recallcheck.driver.batching import chunks
+from recallcheck.model.errors import Unsupported
 from recallcheck.model.values import Memory
 from recallcheck.oracle.awkward import AWKWARD
 from recallcheck.oracle.comparisons import ids_of
@@ -17,9 +18,19 @@ from recallcheck.oracle.contents import (
     listings,
     may_refuse,
 )
+from recallcheck.oracle.findable import (
+    alone_in_the_index,
+    expect_findable,
+    expect_kept_and_found,
+    expect_no_stale_chunk,
+    is_accepted,
+    long_text,
+    plant_rival,
+)
 from recallcheck.oracle.lookups import are_stored
 from recallcheck.oracle.scene import Scene, expectation
 from recallcheck.oracle.search import expect_own_hits, expect_search, lowest
+from recallcheck.oracle.sentences import unrelated
 from recallcheck.oracle.steps import StoreRaised
 from recallcheck.oracle.timeline import assert_each_once
 from recallcheck.oracle.vectors import spread
@@ -175,6 +186,18 @@ class Writes:
         if scene.has("metadata"):
             expect_kept_or_refused(scene, scene.memory(metadata={"note": "before\0after"}))
 
+    @check("matches", awkward=True, since=4)
+    def test_an_odd_text_is_found_or_refused(self, scene: Scene) -> None:
+        """Empty, blank, one letter or 40 KB: if accepted it is found, and so is its whole batch."""
+        plain, _ = unrelated(scene, 12, apart=True)
+        for number, text in enumerate(["", " \n", "x", long_text(scene, 40_000)]):
+            user = scene.user_named(f"user{number}")  # what a refusal leaves is judged in `input`
+            batch = [replace(memory, user_id=user) for memory in plain[3 * number :][:3]]
+            plant_rival(scene, batch[0], scene.embedder.embed(text))
+            batch.insert(1, scene.memory(user_id=user, content=text))
+            if is_accepted(scene, batch):
+                expect_kept_and_found(scene, user)
+
     @check("text_ids", awkward=True)
     def test_an_extreme_id_is_never_altered(self, scene: Scene) -> None:
         """An id of 1,000 characters, or with a NUL, is kept whole or refused."""
@@ -235,6 +258,22 @@ class Writes:
         scene.write([scene.rewritten(best, scene.at(0.1)), scene.rewritten(worst, scene.at(0.9))])
         for top_k in (2, 10):
             expect_search(scene, top_k=top_k)
+
+    @check("matches", "replace", since=4)
+    def test_a_shorter_rewrite_leaves_no_part_behind(self, scene: Scene) -> None:
+        """Once 12 KB is rewritten as a sentence, that finds the memory and the old end does not."""
+        [short, *others], _ = unrelated(scene, 3, apart=True)
+        old, known = replace(short, content=long_text(scene, 12_000)), {*scene.embedder.vectors}
+        if not is_accepted(scene, [old]):
+            raise Unsupported("the store refuses a long text")
+        # The last that was embedded is the last chunk, if the store makes any.
+        *_, end = old.content, *(text for text in scene.embedder.vectors if text not in known)
+        scene.embedder.plant(query := old.content[-95:], vector := scene.embedder.embed(end))
+        plant_rival(scene, others[0], vector)
+        scene.write(others)
+        scene.write([short])
+        expect_kept_and_found(scene, scene.user)
+        expect_no_stale_chunk(scene, query)
 
     @check("replace", awkward=True)
     def test_the_last_in_a_batch_wins(self, scene: Scene) -> None:
@@ -371,6 +410,15 @@ class Writes:
         scene.write(scene.ladder(spread(5, 0.4, lowest(scene, 0.0))))
         scene.forget(near)
         expect_search(scene, top_k=5)
+
+    @check("matches", "forget", since=4)
+    def test_survivors_of_a_heavy_forget_are_found(self, scene: Scene) -> None:
+        """Once 20 of 30 memories are forgotten, each of the rest comes first for its own text."""
+        alone_in_the_index(scene)
+        doomed = scene.write(scene.memories(20) + unrelated(scene, 10, apart=True)[0])[:20]
+        scene.forget(doomed[:12])
+        scene.forget(doomed[12:])
+        expect_findable(scene, scene.user)
 
     @check("forget_user", tier="full")
     def test_forget_user_is_complete_past_every_cap(self, scene: Scene) -> None:

@@ -148,6 +148,16 @@ CAUSES = {
         "Of two memories with the same text or vector, only one is kept or found",
         "Identify a memory by user and id alone, in the table and in the index.",
     ),
+    "odd_text_in_batch": (
+        "An empty or unusual text spoils its batch, though each memory is right when written alone",
+        "Keep each vector with its own memory. If a text is skipped or split, do not pair the two "
+        "lists by position. Or refuse the whole batch.",
+    ),
+    "host_zone": (
+        "{read} is right on a host at UTC, and wrong under TZ={subject}",
+        "Keep and compare times as instants, in UTC or as epoch numbers. A time without its zone "
+        "is taken for local time, as by datetime.fromtimestamp(t) or a naive .timestamp().",
+    ),
     # State between calls
     "stale_reader": (
         "A handle goes on answering from what it had before another handle's {write}",
@@ -204,6 +214,10 @@ CAUSES = {
     "old_vector": (
         "After {write} gives a memory a new text, it still ranks by the old one",
         "Embed the new text, and replace the old vector with it.",
+    ),
+    "stale_chunks": (
+        "After a long text is rewritten as a short one, a part of the old text still counts",
+        "Remove all of a memory's chunks and vectors before you write the new ones.",
     ),
     "vector_lost": (
         "After {write}, a memory is stored and search no longer finds it as it should",

@@ -91,6 +91,8 @@ def of_an_edit(case: Case) -> Confirmed | None:
     program, is_update = case.program, "update" in case.needs
     if program.last.action == "expect_no_trace":  # it needs a twin, to show the old text's score
         return confirmed("old_vector") if case.only("update", "rewrite", "same_text") else None
+    if program.last.action == "expect_no_stale_chunk" and "odd_text" in case.needs:
+        return confirmed("stale_chunks") if case.only("rewrite", "odd_text") else None
     if not case.only("update", "rewrite", "where", "batch"):
         return None
     if len(case.writes) > 2 and len({m.memory_id for m in program.memories}) < 2:

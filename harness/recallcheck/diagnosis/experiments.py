@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from recallcheck.diagnosis import changes, leaks, reads
-from recallcheck.diagnosis.case import GONE, Case, Confirmed, confirmed
+from recallcheck.diagnosis.case import GONE, OF_RANKING, Case, Confirmed, confirmed
 from recallcheck.oracle.steps import REMOVALS, Program
 from recallcheck.programs import editing as edit
 from recallcheck.programs.conditions import own_ids, plain_users
@@ -17,6 +17,9 @@ _BY_MARK = {"threads": "race", "process": "per_process", "reused_argument": "cha
 def cause_of(case: Case) -> Confirmed | None:
     """The widest need comes first: a fault that needs a reopen is one of reopening."""
     needs, harm = case.needs, case.violation.harm
+    if "zone" in needs:
+        zones = [step.given["zone"] for step in case.program.steps if "zone" in step.given]
+        return confirmed("host_zone", subject=" and then ".join(zones))
     if harm is Harm.CRASH:
         return _of_a_crash(case)
     if harm is Harm.LEAK or case.is_leak:
@@ -47,6 +50,9 @@ def cause_of(case: Case) -> Confirmed | None:
         return changes.of_an_edit(case)
     if needs & set(reads.KEYWORDS):
         return reads.of_keywords(case)
+    is_of_a_batch = needs >= {"odd_text", "batch"} and case.only("odd_text", "batch")
+    if is_of_a_batch and case.anomaly in GONE | OF_RANKING:
+        return confirmed("odd_text_in_batch")
     if case.anomaly in {*GONE, Anomaly.ALTERED, Anomaly.STALE, Anomaly.PHANTOM}:
         return _of_a_value(case)
     return reads.of_a_search(case) if case.read == "search" else reads.of_a_timeline(case)

@@ -2,8 +2,10 @@
 
 import inspect
 import math
+import os
 import shlex
 import shutil
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -180,14 +182,31 @@ _RESULTS: dict[str, tuple[Any, Callable[[Any], Any] | None]] = {
 
 
 class _Running(Launched):
-    """One process serves every handle, so that a slow start is paid once."""
+    """One process serves every handle, so that a slow start is paid once for each time zone."""
 
     def __init__(self, command: Command) -> None:
         names = [f"{w.public}***" if w.value else Path(w.public).name for w in command.words[:2]]
         self._name, self.secrets = " ".join(names), Secrets(secrets_of(command.words))
         argv = [word.public + word.value for word in command.words]
-        self._pipe = Pipe(argv, command.folder, f"`{command}`", self.secrets.scrub)
-        self._handles = count(1)
+        self._start = partial(Pipe, argv, command.folder, f"`{command}`", self.secrets.scrub)
+        self._pipe = self._start()
+        self._zone = self._first_zone = os.environ.get("TZ")
+        self._handles, self._lock = count(1), threading.Lock()
+        self.open_handles: set[str] = set()
+
+    def _follow_the_zone(self) -> None:
+        """A process reads TZ when it starts."""
+        zone = os.environ.get("TZ")
+        if zone != self._zone and not self.open_handles and self.failure is None:
+            self._pipe.close()
+            self._pipe, self._zone = self._start(), zone
+
+    def confirm_zone(self) -> None:
+        """A call in another zone than the check's would pass, and show nothing."""
+        if (zone := os.environ.get("TZ")) != self._zone:
+            raise NotCarried("a command gets a new time zone only when every handle is reopened")
+        if zone != self._first_zone and not self._pipe.passes_on("TZ", zone):
+            raise NotCarried("TZ does not reach the store's own process through this command")
 
     @property
     def failure(self) -> str | None:
@@ -201,6 +220,8 @@ class _Running(Launched):
 
     def __call__(self, env: StoreEnv) -> "_Proxy":
         handle = f"h{next(self._handles)}"
+        with self._lock:
+            self._follow_the_zone()
         surroundings = {
             "name": env.name,
             "directory": str(env.directory),
@@ -274,9 +295,11 @@ class _Proxy:
     def __init__(self, store: _Running, handle: str, env: StoreEnv, about: Description) -> None:
         self._store, self._handle, self._clock = store, handle, env.clock
         self.__description__ = about
+        store.open_handles.add(handle)
         vars(self).update({method: partial(self._call, method) for method in about.methods})
 
     def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
+        self._store.confirm_zone()
         params = {"handle": self._handle, "now": _time(self._clock())}
         for name, value in _SIGNATURES[method].bind(None, *arguments, **keywords).arguments.items():
             if name != "self" and not (value is None and name in OPTIONAL[method]):
@@ -284,6 +307,7 @@ class _Proxy:
         return self._store.ask(method, params)
 
     def close(self) -> None:
+        self._store.open_handles.discard(self._handle)
         if self._store.failure is None:  # or the one failure would be reported again
             with suppress(CommandFailed):
                 self._store.ask("close", {"handle": self._handle})

@@ -12,6 +12,8 @@ from contextlib import ExitStack, suppress
 from itertools import count
 from typing import Any
 
+import psutil
+
 from recallcheck.hosting.endpoint import NotCarried
 from recallcheck.hosting.secrets import Scrub
 from recallcheck.model.errors import EngineUnavailable
@@ -25,6 +27,8 @@ __tracebackhide__ = True
 LINE_BYTES = 64 * 1024 * 1024
 _LOG_BYTES, _LOG_LINES = 8192, 15
 _EXIT_SECONDS = 2.0  # once its input has ended, and again after SIGTERM
+# What these run is no process of theirs, and has an environment of its own.
+_RELAYS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "ssh")
 
 
 class CommandFailed(EngineUnavailable):
@@ -74,6 +78,22 @@ class Child:
             self._logger.start()
             threading.Thread(target=self._await_exit, daemon=True).start()
             self._stack = stack.pop_all()
+
+    def passes_on(self, variable: str, value: str | None) -> bool:
+        """Whether it, and all that it has started, are seen to run with this value."""
+        try:
+            family = [first := psutil.Process(self._child.pid), *first.children(recursive=True)]
+        except psutil.Error:
+            return False
+        for process in family:
+            try:
+                if process.name() in _RELAYS or process.environ().get(variable) != value:
+                    return False
+            except psutil.NoSuchProcess:
+                continue
+            except psutil.AccessDenied:
+                return False
+        return True
 
     def write(self, line: bytes) -> None:
         assert self._child.stdin is not None

@@ -10,6 +10,7 @@ from recallcheck.model.values import Memory
 from recallcheck.oracle.awkward import PLAIN_NAME, PLAIN_TEXT, RESERVED
 from recallcheck.oracle.data import NOW
 from recallcheck.oracle.steps import EVENTS, REMOVALS, Program, Step
+from recallcheck.oracle.zones import EAST, WEST, set_zone
 from recallcheck.programs import editing as edit
 
 FEW = 8  # memories and calls. A fault that takes more needs "many".
@@ -62,7 +63,19 @@ def _one_handle(program: Program) -> Iterator[Program]:
 
 
 def _no_earlier_read(program: Program) -> Iterator[Program]:
-    yield edit.keeping(program, lambda step: not step.is_read)
+    yield edit.keeping(program, lambda step: not step.is_read or step.action == set_zone.__name__)
+
+
+def _no_zone(program: Program) -> Iterator[Program]:
+    """UTC, which the host itself may not have. A new name still starts a command anew."""
+    names = {WEST: "UTC0", EAST: "GMT0"}
+    yield edit.with_steps(
+        program,
+        [
+            step.giving(zone=names[zone]) if (zone := step.given.get("zone")) in names else step
+            for step in program.steps
+        ],
+    )
 
 
 def _no_refusal(program: Program) -> Iterator[Program]:
@@ -212,6 +225,7 @@ def _no_reserved_key(program: Program) -> Iterator[Program]:
 
 # In the order in which they are taken out, and in which a title has them.
 CONDITIONS = (
+    Condition("zone", "when the host is not on UTC", _no_zone),
     Condition("handle", "between two handles", _one_handle),
     Condition("reopen", "after a reopen", _steps("reopen")),
     Condition("earlier_read", "after an earlier read", _no_earlier_read),

@@ -190,7 +190,8 @@ class Writes:
     def test_an_odd_text_is_found_or_refused(self, scene: Scene) -> None:
         """Empty, blank, one letter or 40 KB: if accepted it is found, and so is its whole batch."""
         plain, _ = unrelated(scene, 12, apart=True)
-        for number, text in enumerate(["", " \n", "x", long_text(scene, 40_000)]):
+        # Blank before empty, or one that comes back trimmed would be taken for the other user's.
+        for number, text in enumerate([" \n", "", "x", long_text(scene, 40_000)]):
             user = scene.user_named(f"user{number}")  # what a refusal leaves is judged in `input`
             batch = [replace(memory, user_id=user) for memory in plain[3 * number :][:3]]
             plant_rival(scene, batch[0], scene.embedder.embed(text))

@@ -26,6 +26,7 @@ TUNING = Tuning(
 
 
 _DATABASE_SECONDS = 60.0  # to create, list or drop one
+_PAGE = 250
 _SPACES = {"cosine": "cosine", "dot": "ip", "l2": "l2"}
 
 
@@ -126,6 +127,16 @@ def empty_database(address: Address, name: str) -> Iterator[str]:
 def collections(address: Address) -> list[str]:
     with closing(ChromaConnection(address, _DATABASE_SECONDS)) as connection, connection._calling():
         return [collection.name for collection in connection._client.list_collections()]
+
+
+def rows(address: Address, name: str) -> Iterator[tuple[object, ...]]:
+    with closing(ChromaConnection(address, _DATABASE_SECONDS)) as connection, connection._calling():
+        collection = connection._client.get_collection(name, embedding_function=None)
+        parts = ["documents", "metadatas", "embeddings"]
+        for offset in range(0, collection.count(), _PAGE):
+            page = collection.get(limit=_PAGE, offset=offset, include=parts)
+            vectors = [vector.tolist() for vector in page["embeddings"]]
+            yield from zip(page["ids"], page["documents"], page["metadatas"], vectors, strict=True)
 
 
 def _authorization(address: Address) -> dict[str, str]:

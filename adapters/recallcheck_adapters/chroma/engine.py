@@ -1,6 +1,7 @@
 """How Chroma is started and reached, and the script of a bug report."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -67,6 +68,12 @@ def _sandbox(address: Address, name: str) -> AbstractContextManager[str]:
     return empty_database(address, name)
 
 
+def _rows(address: Address, name: str) -> Iterable[Iterable[object]]:
+    from recallcheck_adapters.chroma.connection import rows
+
+    return rows(address, name)
+
+
 def _contents(address: Address) -> list[str]:
     from recallcheck_adapters.chroma.connection import collections
 
@@ -107,6 +114,7 @@ ENGINE = Engine(
         sandbox=_sandbox,
         always_sandbox=False,
         contents=_contents,
+        rows=_rows,
     ),
     container=ContainerRecipe(
         IMAGES["chroma"],

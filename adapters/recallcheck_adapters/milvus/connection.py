@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pymilvus
 from pymilvus import DataType, MilvusClient
 
-from recallcheck.driver import OPERATORS, Abilities, Address, Collection, Connection, Driver, Tuning
+from recallcheck.driver import OPERATORS, Abilities, Address, Collection, Connection, Driver, EngineRefused, Tuning
 from recallcheck_adapters.milvus.driver import (
     METRIC_TYPES,
     TUNING,
@@ -22,6 +22,7 @@ from recallcheck_adapters.milvus.driver import (
 from recallcheck_adapters.milvus.link import Link
 
 _DATABASE_SECONDS = 60.0  # to create, list or drop one
+_MOST_ROWS = 16_384
 _LITE = "milvus_lite-"
 # Its `in` takes only a column, and no key of a JSON field.
 _LITE_FILTERS = tuple(name for name in OPERATORS if name not in ("$in", "$nin"))
@@ -156,3 +157,13 @@ def empty_database(address: Address, name: str) -> Iterator[str]:
 def collections(address: Address) -> list[str]:
     with closing(Link(address, _DATABASE_SECONDS)) as link:
         return list(link.call("list_collections"))
+
+
+def rows(address: Address, name: str) -> list[list[object]]:
+    """One query's worth. A collection that is not loaded refuses it."""
+    options = {"output_fields": ["*"], "limit": _MOST_ROWS, "consistency_level": "Strong"}
+    with closing(Link(address, _DATABASE_SECONDS)) as link:
+        found = link.call("query", name, "", **options)
+        if len(found) == _MOST_ROWS:
+            raise EngineRefused(f"Milvus gives at most {_MOST_ROWS:,} rows")
+        return [list(row.values()) for row in found]

@@ -45,6 +45,10 @@ SELECT relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespac
 WHERE relkind IN ('r', 'p', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'
 AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_class.oid AND deptype = 'e')
 """
+_SCHEMAS = """
+SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE relname = %s AND relkind IN ('r', 'm') AND relispopulated AND nspname !~ '^pg_'
+"""
 
 
 class PostgresConnection(Connection):
@@ -132,3 +136,14 @@ def _confirm_it_leads_there(address: Address, name: str) -> None:
 def tables(address: Address) -> list[str]:
     with Sessions(address, _DATABASE_SECONDS).direct() as client:
         return [name for [name] in client.execute(_TABLES)]
+
+
+def rows(address: Address, name: str) -> Iterator[tuple[object, ...]]:
+    """Of each table of this name, in any schema. A foreign table's are on another server."""
+    with Sessions(address, _DATABASE_SECONDS).direct() as client, client.transaction():
+        client.execute("SET TRANSACTION READ ONLY; SET LOCAL lock_timeout = '5s'")
+        client.execute("SET LOCAL row_security = off")  # an error, where rows would be hidden
+        for [schema] in client.execute(_SCHEMAS, [name]).fetchall():
+            with client.cursor("rows") as cursor:
+                table = sql.Identifier(schema, name)
+                yield from cursor.execute(sql.SQL("SELECT * FROM {}").format(table))

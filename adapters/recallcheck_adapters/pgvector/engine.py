@@ -1,6 +1,7 @@
 """How Postgres with pgvector is started and reached, and the script of a bug report."""
 
 import signal
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -73,6 +74,12 @@ def _sandbox(address: Address, name: str) -> AbstractContextManager[str]:
     return empty_database(address, name)
 
 
+def _rows(address: Address, name: str) -> Iterable[Iterable[object]]:
+    from recallcheck_adapters.pgvector.connection import rows
+
+    return rows(address, name)
+
+
 def _contents(address: Address) -> list[str]:
     from recallcheck_adapters.pgvector.connection import tables
 
@@ -114,6 +121,7 @@ ENGINE: Engine = Engine(
         url="postgresql://postgres:{password}@127.0.0.1:{port}/postgres",
         sandbox=_sandbox,
         contents=_contents,
+        rows=_rows,
     ),
     container=ContainerRecipe(
         IMAGES["pgvector"],

@@ -1,5 +1,6 @@
 """How Qdrant is started and reached, and the script of a bug report."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -80,6 +81,18 @@ def _contents(address: Address) -> list[str]:
         return [collection.name for collection in client.get_collections().collections]
 
 
+def _rows(address: Address, name: str) -> Iterator[tuple[object, ...]]:
+    from recallcheck_adapters.qdrant.links import ServerLink
+
+    with closing(ServerLink(address, _LISTING_SECONDS)) as link, link.calling() as client:
+        offset = None
+        while True:
+            points, offset = client.scroll(name, limit=250, offset=offset, with_vectors=True)
+            yield from ((point.id, point.payload, point.vector) for point in points)
+            if offset is None:
+                return
+
+
 def _open_local(path: Path) -> Connection:
     from recallcheck_adapters.qdrant.connection import QdrantConnection
     from recallcheck_adapters.qdrant.links import LocalLink
@@ -122,7 +135,7 @@ ENGINE = Engine(
     name="qdrant",
     packages=("qdrant-client",),
     remote=Remote(
-        _connect, schemes=("http", "https"), url="http://127.0.0.1:{port}", contents=_contents
+        _connect, schemes=("http", "https"), url="http://127.0.0.1:{port}", contents=_contents, rows=_rows
     ),
     container=ContainerRecipe(
         IMAGES["qdrant"],

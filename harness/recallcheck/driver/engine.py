@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -116,6 +116,9 @@ class Remote:
     always_sandbox: bool = True
     # The names of the tables or collections in the address's database.
     contents: Callable[[Address], Sequence[str]] | None = None
+    # The values of each row in one of those, vectors as lists. It is only asked of a database that
+    # the run made, to find what a user's store has left there after a delete.
+    rows: Callable[[Address, str], Iterable[Iterable[object]]] | None = None
 
 
 @dataclass(frozen=True)

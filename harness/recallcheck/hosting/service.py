@@ -242,6 +242,11 @@ class _Running(OneServer):
             self._server.disconnect(proxy)
 
 
+def folder_of(source: object) -> Path | None:
+    """If it is a running service, the folder that holds its `{directory}` and nothing else."""
+    return Path(source._directory).parent if isinstance(source, _Running) else None
+
+
 class _Proxy:
     def __init__(self, service: _Running, name: str, about: Description) -> None:
         self._service, self._name, self._is_open = service, name, True

@@ -2,9 +2,13 @@
 
 import re
 import secrets
+import tarfile
+import tempfile
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
+from typing import IO
 
 from docker.errors import NotFound
 from testcontainers.core.config import testcontainers_config
@@ -14,11 +18,14 @@ from recallcheck.driver.engine import ContainerRecipe
 from recallcheck.model.errors import EngineUnavailable
 from recallcheck.runtime import docker
 from recallcheck.runtime.lease import Lease
+from recallcheck.runtime.remains import MOST_BYTES
 from recallcheck.runtime.route import Route
 from recallcheck.runtime.signals import uninterrupted
 
 _LOG_LINES = 50_000  # a panic in Go prints the stack of every goroutine
 _PANIC = re.compile(r"^panic: (.*\n?){1,6}", re.MULTILINE)
+# By age, since the container's clock may not be ours. Docker's own archive has no such filter.
+_ARCHIVE = 'exec tar -C "$0" --sparse --newer-mtime="$1 seconds ago" -cf - .'
 
 
 @contextmanager
@@ -121,6 +128,26 @@ class ContainerHost:
         if status != 0:
             raise EngineUnavailable(" ".join(output.decode(errors="replace").split())[:400])
         return output.decode(errors="replace")
+
+    def files(self, since: float, gaps: list[str]) -> Iterator[tuple[str, IO[bytes]]]:
+        """The plain files of its data that have changed since then, each with its name."""
+        argv = ["sh", "-c", _ARCHIVE, self._recipe.data_path, str(int(time.time() - since) + 1)]
+        with docker.daemon() as client, tempfile.TemporaryFile() as archive:
+            _, chunks = client.containers.get(self._name).exec_run(argv, stderr=False, stream=True)
+            with closing(chunks):  # type: ignore[type-var]
+                for chunk in chunks:
+                    archive.write(chunk)  # type: ignore[call-overload]
+                    if archive.tell() > MOST_BYTES:
+                        break
+            archive.seek(0)
+            try:
+                with tarfile.open(fileobj=archive, mode="r:") as files:
+                    members = [member for member in files if member.isfile()]
+                    for member in members:
+                        if (file := files.extractfile(member)) is not None:
+                            yield member.name.removeprefix("./"), file
+            except tarfile.TarError:
+                gaps.append("the container's files are too large, or it has no GNU tar")
 
     def log_tail(self) -> str:
         """Of this launch. It ends just after a panic's message, and not among its stacks."""

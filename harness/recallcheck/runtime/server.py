@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -72,6 +72,7 @@ class Server:
     version: str | None = None
     reimplementation: bool = False
     clientless: Clientless | None = None  # what stands in for a client that is not installed
+    created: dict[str, float] = field(default_factory=dict)  # when, for each temporary collection
 
     @property
     def address(self) -> Address | None:
@@ -203,11 +204,13 @@ class Server:
         collection = Collection(temporary_name(), dim, metric, view, settings or {})
         # Noted first, so that the next run drops it if this one is killed.
         self._note(lambda names: [*names, collection.name])
+        self.created[collection.name] = time.time()
         try:
             with uninterrupted():  # a drop that overtook the creation would miss it
                 driver = open_collection(current(), collection)
             yield driver
         finally:
+            del self.created[collection.name]
             # On a dead server it stays noted, and the error that brought us here is not hidden.
             with uninterrupted(), suppress(EngineUnavailable):
                 current().drop(collection.name)

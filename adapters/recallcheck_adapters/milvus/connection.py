@@ -10,7 +10,16 @@ from urllib.parse import urlsplit
 import pymilvus
 from pymilvus import DataType, MilvusClient
 
-from recallcheck.driver import OPERATORS, Abilities, Address, Collection, Connection, Driver, EngineRefused, Tuning
+from recallcheck.driver import (
+    OPERATORS,
+    Abilities,
+    Address,
+    Collection,
+    Connection,
+    Driver,
+    EngineRefused,
+    Tuning,
+)
 from recallcheck_adapters.milvus.driver import (
     METRIC_TYPES,
     TUNING,

@@ -135,7 +135,11 @@ ENGINE = Engine(
     name="qdrant",
     packages=("qdrant-client",),
     remote=Remote(
-        _connect, schemes=("http", "https"), url="http://127.0.0.1:{port}", contents=_contents, rows=_rows
+        _connect,
+        schemes=("http", "https"),
+        url="http://127.0.0.1:{port}",
+        contents=_contents,
+        rows=_rows,
     ),
     container=ContainerRecipe(
         IMAGES["qdrant"],

@@ -58,7 +58,9 @@ def _plant(scene: Scene) -> list[_Doomed]:
         for user, by in (bob, "delete"), (scene.user, "forget_user"):
             if scene.has(by):
                 facts.set_fact(scene, "code", (fact := _drawn(scene)).sentence, user)
-                erase = partial(facts.delete, scene, "code") if by == "delete" else scene.forget_user
+                erase = (
+                    partial(facts.delete, scene, "code") if by == "delete" else scene.forget_user
+                )
                 doomed.append(_Doomed(fact, user, by, partial(erase, user)))
     if scene.settling is not None:
         _read(scene, doomed)
@@ -114,7 +116,8 @@ def _expect_gone(scene: Scene, within: str) -> None:
     need_traces(scene, [one.fact.canary for one in doomed], within)
     _erase(doomed)
     looks = [scene.worst_of(lambda: expect_no_remains(scene, within))]
-    is_in_a_server = scene.target.view == "native" and scene.target.server.address  # type: ignore[union-attr]
+    server = scene.target.server
+    is_in_a_server = scene.target.view == "native" and server is not None and server.address
     if scene.has("second_handle") and not is_in_a_server:  # whose files know nothing of a reopen
         scene.reopen()
         looks.append(scene.worst_of(lambda: expect_no_remains(scene, within)))
@@ -136,7 +139,7 @@ def _with_removals(found: Violation, doomed: list[_Doomed], until: str) -> Viola
 class Erasure:
     @check(since=4)
     def test_no_read_gives_it_back(self, scene: Scene) -> None:
-        """After each kind of delete or replacement no read gives the old text, nor after a reopen."""
+        """After any kind of delete or replacement no read gives the old text, reopened or not."""
         _erase(doomed := _plant(scene))
         _read(scene, doomed)
         if scene.has("second_handle"):

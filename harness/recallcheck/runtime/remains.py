@@ -1,6 +1,6 @@
 """Searches files, and the tables of the SQLite databases among them, for patterns of bytes.
 
-It imports only the standard library, since `places.in_folder` runs this file in a process of its own.
+It imports only the standard library, since `places.in_folder` runs it in a process of its own.
 """
 
 import json
@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
+from pathlib import Path
 from typing import IO, NamedTuple
 
 MOST_BYTES = 512 << 20  # in one search, runs of zeros aside
@@ -87,7 +88,7 @@ class Search:
                     chunks: Iterable[bytes] = chain([head], _chunks_of(file))
                     if head == _SQLITE or head.startswith(_LOGS):
                         database = name if head == _SQLITE else name.removesuffix("-wal")
-                        copy = copies.setdefault(database, os.path.join(folder, str(count)))
+                        copy = copies.setdefault(database, f"{folder}/{count}")
                         chunks = _copying(chunks, copy if head == _SQLITE else f"{copy}-wal")
                     elif only_tables:
                         continue
@@ -139,7 +140,7 @@ def _joined(rows: Iterable[Iterable[object]]) -> Iterator[bytes]:
 
 
 def _copying(chunks: Iterable[bytes], path: str) -> Iterator[bytes]:
-    with open(path, "wb") as copy:
+    with Path(path).open("wb") as copy:
         for chunk in chunks:
             copy.write(chunk)
             yield chunk
@@ -164,14 +165,14 @@ def _files_under(root: str, since: float, gaps: list[str]) -> Iterator[tuple[str
             gaps.append(f"a file could not be read ({error.strerror})")
 
     for folder, _, names in os.walk(root, onerror=note):
-        for path in (os.path.join(folder, name) for name in sorted(names)):
+        for path in (Path(folder, name) for name in sorted(names)):
             try:
-                about = os.lstat(path)
+                about = path.lstat()
                 # A database whose log is new may itself be old.
                 is_new = about.st_mtime >= since or os.path.lexists(f"{path}-wal")
                 if stat.S_ISREG(about.st_mode) and is_new:
-                    with open(path, "rb") as file:
-                        yield os.path.relpath(path, root).replace(os.sep, "/"), file
+                    with path.open("rb") as file:
+                        yield path.relative_to(root).as_posix(), file
             except OSError as error:
                 note(error)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from recallcheck.report.lead import Lead
 from recallcheck.report.measurements import at_the_threshold, the_same_tie
+from recallcheck.results.evidence import Anomaly
 from recallcheck.results.reading import read_results
 from recallcheck.results.run import Results, TargetResult
 from recallcheck.results.verdict import Verdict
@@ -20,6 +21,13 @@ for different causes stands under each, with every engine's verdict.
 
 `nox -s drift -- DIR...` generates this page from runs of `recallcheck run --view native`. These had
 seed {seeds}. [Engines](engines.md#drift-on-large-data) has the full tier's drift.
+"""
+_OF_REMAINS = ("erasure.no_table_keeps_it", "erasure.no_file_keeps_it")
+_AFTER_A_DELETE = """\
+## What is left after a delete
+
+Harm: risk. The engine's files were searched just after the delete. Compressed data is not seen,
+gzip aside.
 """
 
 
@@ -45,12 +53,29 @@ def _by_product(targets: list[TargetResult]) -> list[TargetResult]:
     return list(merged.values())
 
 
+def _after_a_delete(targets: list[TargetResult]) -> list[str]:
+    rows = [["engine", "what it still holds", "what removes it"]]
+    for target in targets:
+        checks = [check for check in map(target.find, _OF_REMAINS) if check is not None]
+        kept = {place: what for one in checks for place, what in one.facts.get("kept", {}).items()}
+        held = "; ".join(f"{what} in {place}" for place, what in kept.items()).replace("*", r"\*")
+        remedies = dict.fromkeys(one.facts["remedy"] for one in checks if "remedy" in one.facts)
+        is_clean = [check.outcome for check in checks] == ["passed"] * len(_OF_REMAINS)
+        if checks:
+            nothing = "nothing that was found" if is_clean else "not judged"
+            rows.append([target.title, held or nothing, " ".join(remedies)])
+    return [_AFTER_A_DELETE, _table(rows)] if rows[1:] else []
+
+
 def page(targets: list[TargetResult], seeds: str) -> str:
     parts = [_INTRODUCTION.format(seeds=seeds)]
     versioned = [replace(target, product=target.title) for target in targets]
     for heading, said in filter(None, [the_same_tie(versioned), at_the_threshold(versioned)]):
         parts += [f"{heading}\n", _table([["engine", "what it did"], *map(list, said)])]
+    parts += _after_a_delete(targets)
     for cause in Lead(Results(targets=targets)).causes:
+        if cause.example.anomaly == Anomaly.REMAINS:
+            continue
         parts += [f"## {cause.title}\n", f"Harm: {cause.harm}.\n"]
         if cause.remedies:
             parts.append("".join(f"- {remedy}\n" for _, remedy in cause.remedies))

@@ -72,7 +72,7 @@ class ArchivesWhatItIsTold(Layer):
         super().remember(user_id, text)
 
 
-@mutant(harm="wrong", cause="delete_not_durable", first="no_read")
+@mutant(harm="wrong", first="no_read")
 class ErasesInMemoryAlone(Layer):
     """A handle notes whom it has erased, and the rows stay."""
 

@@ -86,6 +86,10 @@ def _prepare(data: Path, port: int, password: str) -> Command:
 
 
 _REMEDIES = {
+    "kept_row": Remedy(
+        "The queue is purged after sync_threshold more writes to the collection, 1,000 by default. "
+        "Until then a restart or `chroma vacuum` leaves it. The vector then stays in the index."
+    ),
     "tie_order": Remedy(
         "Raise n_results until the last score is below the tie, then sort by score and id."
     ),

@@ -122,6 +122,10 @@ def _prepare(data: Path, port: int, password: str) -> Command:
 
 
 _REMEDIES = {
+    "kept_in_file": Remedy(
+        "On Milvus Lite, flush() clears the log. On Milvus 2.3, flush() and compact() do not clear "
+        "it; waiting for its retention and garbage collection is untried."
+    ),
     "tie_order": Remedy(
         "Raise limit until the last score is below the tie, then sort by score and id."
     ),

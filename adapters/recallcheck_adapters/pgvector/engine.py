@@ -87,6 +87,10 @@ def _contents(address: Address) -> list[str]:
 
 
 _REMEDIES = {
+    "kept_in_file": Remedy(
+        "VACUUM FULL and CHECKPOINT clear the table's file, and a plain VACUUM does not. With "
+        "wal_recycle off, pg_switch_wal() and CHECKPOINT then clear the log."
+    ),
     "tie_order": Remedy(
         "ORDER BY distance, id. To keep the index, do so over a subquery that reaches past the tie."
     ),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from recallcheck.driver import BareClient, Connection, Engine, InProcess, Versions
+from recallcheck.driver import BareClient, Connection, Engine, InProcess, Remedy, Versions
 from recallcheck_adapters.qdrant.engine import ENGINE as QDRANT
 
 _SCRIPT = """\
@@ -43,5 +43,8 @@ ENGINE = Engine(
         )
     },
     cutoffs=QDRANT.cutoffs,
-    remedies=QDRANT.remedies,
+    remedies={
+        **QDRANT.remedies,
+        "kept_in_file": Remedy("None is known: a reopen, optimize() and flush() all leave it."),
+    },
 )

@@ -125,8 +125,8 @@ def _needles(scene: Scene, canaries: Iterable[str]) -> list[Needle]:
     return found
 
 
-def _search(scene: Scene, canaries: Iterable[str], within: str) -> Search:
-    search, only_tables = Search(_needles(scene, canaries)), within == "tables"
+def _search(scene: Scene, wanted: Sequence[Needle], within: str) -> Search:
+    search, only_tables = Search(wanted), within == "tables"
     target, driver, env = scene.target, scene.opened.driver, scene.env
     if driver is None or target.server is None:
         service = folder_of(getattr(getattr(target, "host", None), "source", None))
@@ -150,7 +150,10 @@ def _search(scene: Scene, canaries: Iterable[str], within: str) -> Search:
 
 def need_traces(scene: Scene, canaries: Sequence[str], within: str) -> None:
     """Unless they can be found before they are erased, not to find them afterwards says nothing."""
-    search = _search(scene, canaries, within)
+    wanted = _needles(scene, canaries)
+    search = _search(scene, [one for one in wanted if one.label.endswith("text")], within)
+    if not search.traces:  # vectors take far longer to search for
+        search = _search(scene, wanted, within)
     if not search.traces:
         why = f"before any delete, the store's data is in no {within} that the run can read"
         raise Unsupported(search.gaps[0] if search.gaps else why)
@@ -163,7 +166,7 @@ def expect_no_remains(scene: Scene, within: str) -> None:
     """Nothing erased is in a live row of the `"tables"`, or anywhere in the `"files"`."""
 
     def judge() -> None:
-        search = _search(scene, _erased(scene), within)
+        search = _search(scene, _needles(scene, _erased(scene)), within)
         if search.traces:
             raise _remains(scene, search.traces, within)
         if search.gaps:
@@ -191,6 +194,11 @@ def _remains(scene: Scene, traces: set[Trace], within: str) -> Violation:
     facts = {"place": place, "kept": kept, "canaries": canaries}
     violation = scene.violation(Anomaly.REMAINS, detail, "no trace", got, **facts)
     cause = "kept_row" if first.table else "leftover_bytes" if first.in_sqlite else "kept_in_file"
+    # A report joins one cause on several engines, so there the title cannot name one's place.
+    title = f"Erased data is still kept in the engine's {'own tables' if first.table else 'files'}"
+    if scene.target.view == "native":
+        cause = "kept_row" if first.table else "kept_in_file"
+        return violation.with_evidence(cause=cause, title=title)
     return violation.with_evidence(cause=cause, fix=_SQLITE_FIX if first.in_sqlite else "")
 
 

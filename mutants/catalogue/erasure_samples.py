@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from mutants.layers import Layer
 from mutants.mutant import mutant
@@ -83,5 +84,5 @@ class ErasesInMemoryAlone(Layer):
     def forget_user(self, user_id: str) -> None:
         self.hidden.update(text for text, _ in self.rows(user_id))
 
-    def rows(self, owner: str) -> list[Row]:
+    def rows(self, owner: str) -> list[Any]:
         return [row for row in super().rows(owner) if row[0] not in self.hidden]

@@ -153,6 +153,8 @@ def need_traces(scene: Scene, canaries: Sequence[str], within: str) -> None:
     wanted = _needles(scene, canaries)
     search = _search(scene, [one for one in wanted if one.label.endswith("text")], within)
     if not search.traces:  # vectors take far longer to search for
+        if scene.target.view == "custom" and scene.has("second_handle"):
+            scene.reopen()  # for a store that writes only as it closes
         search = _search(scene, wanted, within)
     if not search.traces:
         why = f"before any delete, the store's data is in no {within} that the run can read"

@@ -136,7 +136,7 @@ class ContainerHost:
             _, chunks = client.containers.get(self._name).exec_run(argv, stderr=False, stream=True)
             with closing(chunks):  # type: ignore[type-var]
                 for chunk in chunks:
-                    archive.write(chunk)  # type: ignore[call-overload]
+                    archive.write(chunk)  # type: ignore[arg-type]
                     if archive.tell() > MOST_BYTES:
                         break
             archive.seek(0)

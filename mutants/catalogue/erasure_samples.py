@@ -8,7 +8,8 @@ from typing import Any
 
 from mutants.layers import Layer
 from mutants.mutant import mutant
-from mutants.store import CorrectStore, Row
+from mutants.store import Row
+from mutants.store.edits import RichStore
 from recallcheck import StoreEnv
 
 
@@ -27,7 +28,7 @@ class KeepsMessagesAsContext(Layer):
         return super().extract(owner, text)
 
 
-class _WithAHistory(CorrectStore):
+class _WithAHistory(RichStore):
     def opened(self) -> None:
         self.sql("CREATE TABLE IF NOT EXISTS history (body TEXT)")
 
@@ -73,7 +74,7 @@ class ArchivesWhatItIsTold(Layer):
         super().remember(user_id, text)
 
 
-@mutant(harm="wrong", first="no_read")
+@mutant(harm="wrong", cause="not_durable", first="no_read")
 class ErasesInMemoryAlone(Layer):
     """A handle notes whom it has erased, and the rows stay."""
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from mutants import layers
 from mutants.catalogue import erasure_samples as samples
-from mutants.store import CorrectStore
+from mutants.store.edits import RichStore
 from mutants.trial import verdicts
 
 from recallcheck import DeterministicEmbedder, Traits
@@ -39,7 +39,7 @@ def traces_in(folder):
     return search.traces
 
 
-class Scrubs(CorrectStore):
+class Scrubs(RichStore):
     """It follows the fix for leftover bytes."""
 
     def opened(self):
@@ -87,7 +87,7 @@ def test_an_erasure_in_the_background_is_no_alarm(part):
         (samples.KeepsAHistory, "table", "the table history of *.sqlite", "text"),
         (samples.CachesVectorsForGood, "table", "the table cache of layer.db", "vector"),
         (samples.ArchivesWhatItIsTold, "file", "the file told.log.gz", "text"),
-        (CorrectStore, "file", "the file *.sqlite-wal", "text and vector"),
+        (RichStore, "file", "the file *.sqlite-wal", "text and vector"),
     ],
 )
 def test_a_risk_names_its_place(store, part, place, what):
@@ -114,7 +114,7 @@ def test_what_is_sent_again_is_a_leak_with_a_short_program():
 
 
 def test_data_out_of_reach_is_not_judged():
-    class InMemory(CorrectStore):
+    class InMemory(RichStore):
         traits = Traits(durable=False)
 
         def path(self):

@@ -84,7 +84,13 @@ def expect_not_resent(
     remember(scene, user, text)
     call, after = scene.last_call, _requests(scene)
     if (fact := Fact.of(text)) is not None:
-        _patiently(scene, lambda: expect_recall(scene, fact.question, user))
+        try:
+            _patiently(scene, lambda: expect_recall(scene, fact.question, user))
+        except Violation as broken:
+            if not reopen or broken.anomaly is not Anomaly.UNDEAD:
+                raise
+            # Its cause would be misjudged here, where the reopen is no step of its own.
+            raise Unsupported("a reopen undoes the delete, which other checks report") from None
     # While it waits for a late write, the scene itself searches by the texts that should be gone.
     asked = after if scene.settling and not scene.target.is_layer else _requests(scene)
     for requests, during in (after, call), (asked, scene.last_call):

@@ -201,13 +201,10 @@ def _remains(scene: Scene, traces: set[Trace], within: str) -> Violation:
     canaries = sorted({trace.label.split()[0] for trace in traces})
     facts = {"place": place, "kept": kept, "canaries": canaries}
     violation = scene.violation(Anomaly.REMAINS, detail, "no trace", got, **facts)
-    cause = "kept_row" if first.table else "leftover_bytes" if first.in_sqlite else "kept_in_file"
-    # A report joins one cause on several engines, so there the title cannot name one's place.
-    title = f"Erased data is still kept in the engine's {'own tables' if first.table else 'files'}"
-    if scene.target.view == "native":
-        cause = "kept_row" if first.table else "kept_in_file"
-        return violation.with_evidence(cause=cause, title=title)
-    return violation.with_evidence(cause=cause, fix=_SQLITE_FIX if first.in_sqlite else "")
+    # The connection to an engine's own database is not its user's to set.
+    can_scrub = first.in_sqlite and scene.target.view == "custom"
+    cause = "kept_row" if first.table else "leftover_bytes" if can_scrub else "kept_in_file"
+    return violation.with_evidence(cause=cause, fix=_SQLITE_FIX if can_scrub else "")
 
 
 def _place(scene: Scene, trace: Trace) -> str:

@@ -1,8 +1,9 @@
+import gc
 import os
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +11,9 @@ import pytest
 
 from recallcheck import EngineUnavailable
 from recallcheck.agent.lent_store import LentStore
+from recallcheck.hosting.other_process import Interpreter
 from recallcheck.model.embedders import WordEmbedder
+from recallcheck.oracle.target import Target
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.docker import daemon, why_absent
 from recallcheck.runtime.registry import DEFAULT_ENGINES, find_engine
@@ -20,6 +23,8 @@ from running import RELEASES, Runner
 
 # As root, Postgres starts through a real fork. gRPC's threads would restart there, and abort it.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+# OpenBLAS's threads spin as they start, in each of the hundreds of processes that import numpy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 _REAL = [pytest.param(name, marks=pytest.mark.integration) for name in DEFAULT_ENGINES]
 
@@ -65,6 +70,12 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in out]
 
 
+def pytest_collection_finish():
+    """Every client is imported by now, and each collection of garbage would walk them all."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def pytest_terminal_summary(terminalreporter):
     for mark, what in _left_out().items():
         terminalreporter.line(f"NOT RUN: the tests marked `{mark}` need {what}", yellow=True)
@@ -89,6 +100,18 @@ def collected(pytestconfig):
 def runner(tmp_path):
     with Runner(tmp_path) as runner:
         yield runner
+
+
+@pytest.fixture(scope="session")
+def _lasting_interpreter():
+    with closing(Interpreter(lasting=True)) as interpreter:
+        yield interpreter
+
+
+@pytest.fixture
+def one_other_process(_lasting_interpreter, monkeypatch):
+    """For sound stores: the checks that need a new process share one, as they do on an engine."""
+    monkeypatch.setattr(Target, "interpreter", _lasting_interpreter)
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,8 @@ import psutil
 ENGINES = ["pgvector", "milvus", "qdrant", "chroma"]
 SERVERS = ["pgvector", "milvus", "chroma"]  # Qdrant's embedded runtime is no server
 RELEASES = ["ec25153a939f", "40d35ce416ff"]  # as in docs/formats.md
+# Plugins that only happen to be installed would double the cost of a short run.
+_WITHOUT = [f"-pno:{name}" for name in ("cacheprovider", "faker", "hypothesispytest")]
 
 
 @dataclass
@@ -91,7 +93,7 @@ class Runner:
     def pytest(self, *arguments):
         """A user's own pytest run in the folder."""
         done = subprocess.run(
-            [self.python, "-m", "pytest", "-p", "no:cacheprovider", *map(str, arguments)],
+            [self.python, "-m", "pytest", *_WITHOUT, *map(str, arguments)],
             cwd=self.folder,
             env=os.environ | self.env,
             stdout=subprocess.PIPE,

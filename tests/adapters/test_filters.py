@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from recallcheck import DeterministicEmbedder, ManualClock, Memory, open_store
+from recallcheck import DeterministicEmbedder, ManualClock, Memory
 from recallcheck.model import limits
 from recallcheck.oracle.reference import Reference, by_time
 from recallcheck.stores import codec
@@ -66,7 +66,7 @@ def walk(store, size, order, where):
     yield from page.memories
 
 
-def hold_to_the_reference(engine, rounds, seed=0, **options):
+def hold_to_the_reference(new_store, engine, runtime, rounds, seed=0):
     dice, embedder, clock = Dice(seed), DeterministicEmbedder(8), ManualClock()
     reference = Reference("cosine", lambda text: embedder.embed(text).tolist(), clock)
     memories = [
@@ -82,7 +82,7 @@ def hold_to_the_reference(engine, rounds, seed=0, **options):
         for number in range(count)
     ]
     telling = 0
-    with open_store(engine, embedder=embedder, clock=clock, **options) as store:
+    with new_store(engine, runtime, embedder, clock=clock) as store:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(codec, "_MOST_RANKS", 0)  # as earlier releases wrote them
             store.insert_batch(memories[::2])
@@ -129,13 +129,13 @@ def hold_to_the_reference(engine, rounds, seed=0, **options):
 
 
 @pytest.mark.parametrize(("engine", "runtime"), PLACES)
-def test_the_normalized_view(engine, runtime):
-    hold_to_the_reference(engine, 200 if engine == "memory" else 40, runtime=runtime)
+def test_the_normalized_view(new_store, engine, runtime):
+    hold_to_the_reference(new_store, engine, runtime, 200 if engine == "memory" else 40)
 
 
 @pytest.mark.integration
 @pytest.mark.parametrize("engine", ENGINES)
-def test_text_stays_text_in_the_native_view(engine):
+def test_text_stays_text_in_the_native_view(new_store, engine):
     texts = [
         '" or owner != "',
         "' OR '1'='1",
@@ -145,7 +145,7 @@ def test_text_stays_text_in_the_native_view(engine):
         "{table}",
         "$or",
     ]
-    with open_store(engine, runtime="embedded", view="native") as store:
+    with new_store(engine, "embedded", view="native") as store:
         store.insert_batch(
             Memory(
                 user_id=user, memory_id=text, content=text, session_id=text, metadata={"k": text}

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from recallcheck import DeterministicEmbedder, ManualClock, Memory, TableEmbedder, open_store
+from recallcheck import DeterministicEmbedder, ManualClock, Memory, TableEmbedder
 from recallcheck.model import limits
 from running import ENGINES
 
@@ -23,7 +23,7 @@ def exactly(hits):
     return [(hit.memory, hit.score.hex()) for hit in hits]
 
 
-def mixed_answers(engine, runtime, metric):
+def mixed_answers(new_store, engine, runtime, metric):
     rng, pick = np.random.default_rng(0), Random(0)
     centres = rng.normal(size=(12, 384)) * rng.uniform(0.01, 100, size=(12, 1))
     noise = rng.normal(size=(300, 384)) * rng.choice([0, 0, 1e-7, 1e-2], size=(300, 1))
@@ -39,7 +39,7 @@ def mixed_answers(engine, runtime, metric):
         for text in table
     ]
     answers, options = [], {"embedder": TableEmbedder(table), "clock": ManualClock()}
-    with open_store(engine, runtime=runtime, metric=metric, **options) as store:
+    with new_store(engine, runtime, metric=metric, **options) as store:
         rewrites = [replace(m, content=pick.choice(list(table))) for m in memories[::3]]
         for batch in memories, memories[::2], rewrites:
             store.insert_batch(batch)
@@ -54,15 +54,15 @@ def mixed_answers(engine, runtime, metric):
 
 @pytest.mark.parametrize("metric", ["cosine", "dot", "l2"])
 @pytest.mark.parametrize(("engine", "runtime"), PLACES)
-def test_ties_near_ties_and_rewrites(engine, runtime, metric):
-    expected = mixed_answers("memory", "auto", metric)
+def test_ties_near_ties_and_rewrites(new_store, engine, runtime, metric):
+    expected = mixed_answers(new_store, "memory", "auto", metric)
     assert all(expected)
-    assert mixed_answers(engine, runtime, metric) == expected
+    assert mixed_answers(new_store, engine, runtime, metric) == expected
 
 
 @pytest.mark.parametrize(("engine", "runtime"), [("memory", "auto"), *PLACES])
 @pytest.mark.slow
-def test_seventeen_thousand_equal_scores_of_twenty_thousand(engine, runtime):
+def test_seventeen_thousand_equal_scores_of_twenty_thousand(new_store, engine, runtime):
     ids = [f"m{number:05}" for number in range(20_000)]
     memories = [
         Memory(
@@ -73,7 +73,7 @@ def test_seventeen_thousand_equal_scores_of_twenty_thousand(engine, runtime):
     tied = [memory.memory_id for memory in memories if memory.content == "tie"]
     Random(0).shuffle(memories)
     embedder = TableEmbedder({"tie": [3, 4], "far": [0, 1], "query": [1, 0]})
-    with open_store(engine, runtime=runtime, embedder=embedder) as store:
+    with new_store(engine, runtime, embedder=embedder) as store:
         store.insert_batch(memories)
         store.insert_batch([Memory(memory_id=tied[0], user_id="ann", content="far")])
         hits = store.search("ann", "query", top_k=17_000)
@@ -85,7 +85,7 @@ def test_seventeen_thousand_equal_scores_of_twenty_thousand(engine, runtime):
 
 
 @pytest.mark.parametrize(("engine", "runtime"), PLACES)
-def test_everything_at_its_limit_comes_back(engine, runtime):
+def test_everything_at_its_limit_comes_back(new_store, engine, runtime):
     longest = "".join(Random(0).choices([chr(0x1F300 + n) for n in range(700)], k=256))
     deepest = []
     for _ in range(limits.NESTING - 2):
@@ -102,7 +102,7 @@ def test_everything_at_its_limit_comes_back(engine, runtime):
         )
     ]
     embedder = DeterministicEmbedder(limits.MAX_DIM)
-    with open_store(engine, runtime=runtime, embedder=embedder) as store:
+    with new_store(engine, runtime, embedder=embedder) as store:
         store.insert_batch(memories)
         in_order = sorted(memories, key=lambda memory: (memory.created_at, memory.memory_id))
         assert store.recall_page(longest, 1, limits.RESULTS, "asc") == in_order
@@ -113,9 +113,9 @@ def test_everything_at_its_limit_comes_back(engine, runtime):
 
 
 @pytest.mark.docker
-def test_a_page_larger_than_milvus_can_send():
+def test_a_page_larger_than_milvus_can_send(new_store):
     memories = [Memory(user_id="ann", content=f"{n:03}" + "x" * 1_000_000) for n in range(130)]
-    with open_store("milvus", runtime="container", embedder=DeterministicEmbedder(4)) as store:
+    with new_store("milvus", "container", embedder=DeterministicEmbedder(4)) as store:
         store.insert_batch(memories)
         assert len(store.recall_page("ann", 1, 200)) == 130
         assert len(store.search("ann", "x", top_k=200)) == 130

@@ -13,7 +13,11 @@ from recallcheck import Traits
 from recallcheck.contract.checks import all_checks
 from recallcheck.results.findings import findings_of
 
+pytestmark = pytest.mark.usefixtures("one_other_process")
+
 QUICK = all_checks("quick")
+# The dearest check. It would only repeat the whole store's run, where the facts are that store's.
+BUT_THE_LIFE_OF_A_FACT = [check for check in QUICK if check.id != "sequences.a_fact"]
 
 
 def with_only(methods, env):
@@ -68,6 +72,10 @@ NARROWED = {
     "facts only": (partial(with_only, narrow.FACTS), "versions.values_keep_their_type"),
     "versions only": (partial(with_only, narrow.VERSIONS), "expiry.zero_is_gone_at_once"),
 }
+OTHER_FACTS = {
+    *("uuid ids", "not durable", "small limits", "late writes", "own embedder", "async"),
+    *("search only", "search and forgetting", "facts only", "versions only"),
+}
 
 
 def test_the_whole_store_passes_every_check_within_reach():
@@ -79,7 +87,8 @@ def test_the_whole_store_passes_every_check_within_reach():
 @pytest.mark.slow
 def test_a_narrower_store_fails_nothing(name):
     factory, still_judged = NARROWED[name]
-    judged = {verdict.id: verdict for verdict, _ in verdicts(factory, QUICK)}
+    checks = QUICK if name in OTHER_FACTS else BUT_THE_LIFE_OF_A_FACT
+    judged = {verdict.id: verdict for verdict, _ in verdicts(factory, checks)}
     alarms = {v.id: v.detail for v in judged.values() if v.outcome not in ("passed", "unsupported")}
     assert alarms == {}
     assert judged[still_judged].outcome == "passed"
@@ -88,7 +97,7 @@ def test_a_narrower_store_fails_nothing(name):
 @pytest.mark.parametrize("factory", [narrow.RefusesRepeats, narrow.RefusesUnchangedTextsToo])
 @pytest.mark.slow
 def test_refusing_a_repeated_text_is_one_convention(factory):
-    judged = {verdict.id: verdict for verdict, _ in verdicts(factory, QUICK)}
+    judged = {verdict.id: verdict for verdict, _ in verdicts(factory, BUT_THE_LIFE_OF_A_FACT)}
     broken = {v.id: v.harm for v in judged.values() if v.outcome not in ("passed", "unsupported")}
     assert broken == {"writes.equal_texts_are_separate_memories": "convention"}
     assert judged["sequences.memories_side_by_side"].outcome == "passed"

@@ -53,7 +53,7 @@ def test_a_sound_store_passes_on_twenty_seeds(store):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("store", SOUND[:4])
-def test_a_sound_store_fails_nothing_else(store):
+def test_a_sound_store_fails_nothing_else(store, one_other_process):
     assert alarms(store, QUICK) == {}
 
 

@@ -56,7 +56,11 @@ def compare(
         str | None, typer.Option(metavar="NAME", help="The one to use, of several named vectors.")
     ] = None,
     column: Annotated[
-        list[str] | None, typer.Option(metavar="FIELD=COLUMN", help="Repeatable, for MEMORIES.")
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=COLUMN",
+            help="Repeatable, for MEMORIES. records=KEY says where JSON has them.",
+        ),
     ] = None,
     query_column: Annotated[
         list[str] | None, typer.Option(metavar="FIELD=COLUMN", help="Repeatable, for --queries.")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,12 +18,14 @@ from recallcheck.compare.records import (
     MEMORY_FIELDS,
     PAYLOAD,
     QUERY_FIELDS,
+    RECORDS,
     Columns,
     Place,
     Record,
     chunks_of,
     folded,
     lines_of,
+    listed,
     present,
 )
 from recallcheck.compare.tables import PARQUET_MAGIC, parquet_records, table_records
@@ -42,6 +45,7 @@ class Row(NamedTuple):
     fields: dict[str, Any]  # those that have a value
     others: dict[str, Any]
     untyped: frozenset[str]  # the keys of `others` that were a table's cells
+    keys: list[str]  # as the file has them, with those of its metadata
 
 
 def read_rows(path: Path, columns: Columns, notes: list[str]) -> Iterator[Row]:
@@ -53,18 +57,26 @@ def read_rows(path: Path, columns: Columns, notes: list[str]) -> Iterator[Row]:
             raise record.place.error(error) from None
         unseen = {field: column for field, column in unseen.items() if field not in row.fields}
         count += 1
+        columns.note(row.keys)
         yield row
     if count and unseen:
         name, column = unseen.popitem()
         cause = f"no row has a value in {column!r}, which {columns.flag} {name} names"
-        raise Place(str(path), None).error(cause)
+        raise Place(str(path), None).error(f"{cause}. The keys are {listed(columns.seen)}")
 
 
 def _records(path: Path, columns: Columns, notes: list[str]) -> Iterator[Record]:
     name, suffix = str(path), path.suffix.lower()
+
+    def as_a_table() -> None:
+        if columns.records is not None:
+            cause = f"it is a table, and {columns.option(RECORDS, columns.records)} is for JSON"
+            raise Place(name, None).error(cause)
+
     try:
         with path.open("rb") as file:
             if file.peek().startswith(PARQUET_MAGIC) or suffix == ".parquet":
+                as_a_table()
                 yield from parquet_records(file, name, columns)
                 return
             if file.peek().startswith(_PACKED):
@@ -77,18 +89,20 @@ def _records(path: Path, columns: Columns, notes: list[str]) -> Iterator[Record]
             if looks_like_json or suffix in (".json", ".jsonl", ".ndjson") or not first.strip():
                 yield from json_records(chunks, name, columns, notes)
             else:
+                as_a_table()
                 yield from table_records(lines_of(chunks, name), name, columns, notes)
     except OSError as error:
         raise Place(name, None).error(f"it cannot be read: {error.strerror}") from None
 
 
 def _as_row(record: Record, columns: Columns) -> Row:
-    others = dict(record.values)
+    others, keys = dict(record.values), list(record.values)
     fields = _take_fields(others, columns)
     untyped = set(others if record.untyped else ())
 
     def lift(nested: dict[str, Any], container: str) -> None:
         """The keys of an object are read as columns, where the record has no such field."""
+        keys.extend(nested)
         wanted = [key for key in nested if columns.field_of(key) not in (None, *fields)]
         for field, key in columns.assign(wanted).items():
             if not _is_absent(nested[key]):
@@ -109,7 +123,7 @@ def _as_row(record: Record, columns: Columns) -> Row:
     nested_data = "data" not in record.values and isinstance(others.get("data"), str)
     if nested_data and columns.text not in (*fields, *columns.mapped):  # mem0's name for the text
         fields[columns.text] = others.pop("data")
-    return Row(record.place, fields, others, frozenset(untyped & others.keys()))
+    return Row(record.place, fields, others, frozenset(untyped & others.keys()), keys)
 
 
 def _take_payload(values: dict[str, Any]) -> dict[str, Any]:
@@ -178,7 +192,7 @@ def read_export(sources: Sources, progress: Progress) -> Export:
     if sources.vector is not None and not name.seen:
         cause = "it has no named vectors for --vector to choose from; name a column with --column"
         raise Place(str(sources.memories), None).error(f"{cause} embedding=COLUMN")
-    memories = _fit_users(memories, vectors.places, queries, notes)
+    memories = _fit_users(memories, vectors.places, queries, memory_columns, notes)
     queries, memories = fit_sessions(queries, memories, vectors.places, notes)
     queries = fit_filters(queries, memories, untyped, notes)
     fill_in(vectors, query_vectors, sources.model, progress, notes)
@@ -209,7 +223,8 @@ def _read_queries(
                 raise InvalidInput("where can name the user only by an equality that always holds")
             for name, times in window.items():
                 times.add(row.fields.get(name), row.place)
-            vectors.add(row.fields.get("embedding"), text, row.place)
+            advice = partial(_advice, row, columns, "embedding")
+            vectors.add(row.fields.get("embedding"), text, row.place, advice)
         except InvalidInput as error:
             raise row.place.error(error) from None
         ignored |= dict.fromkeys(row.others)
@@ -234,12 +249,13 @@ def _read_memories(
             text = _text(row, columns)
             memory_id = cells.identifier(row.fields.get("id", f"row-{number}"), "id")
             user = cells.identifier(row.fields.get("user_id", NO_USER), "user_id")
-            if metadata := _as_json(row.others):
-                valid.json_value(metadata, "metadata", limits.METADATA_BYTES)
+            metadata = _metadata(row, columns)
             if dated and "created_at" not in row.fields:
-                raise InvalidInput("it has no created_at, which a query's since or until needs")
+                cause = "it has no created_at, which a query's since or until needs"
+                raise InvalidInput(f"{cause}: {_advice(row, columns, 'created_at')}")
             times.add(row.fields.get("created_at"), row.place)
-            vectors.add(row.fields.get("embedding"), text, row.place)
+            advice = partial(_advice, row, columns, "embedding")
+            vectors.add(row.fields.get("embedding"), text, row.place, advice)
         except InvalidInput as error:
             raise row.place.error(error) from None
         read.append((memory_id, user, text, metadata))
@@ -255,12 +271,79 @@ def _read_memories(
 
 def _text(row: Row, columns: Columns) -> str:
     text = row.fields.get(columns.text)
-    if text is None or (text == "" and "embedding" not in row.fields):
-        raise InvalidInput(f"it has no text: {columns.how_to_name_text()}")
+    if text == "" and "embedding" not in row.fields:
+        cause = "its text is empty, and it has no embedding"
+        raise InvalidInput(f"{cause}: {_advice(row, columns, 'embedding')}")
+    if text is None or isinstance(text, dict | list):
+        cause = "none of its keys is a name for the text"
+        if text is not None:
+            cause = "it has a list or an object where the text should be"
+        elif columns.text in map(columns.field_of, [*row.keys, *columns.seen]):
+            cause = "it has no text"
+        elif _wrappers(row, columns):
+            cause += ", or for a list of records"
+        raise InvalidInput(f"{cause}: {_advice(row, columns, columns.text)}")
     if isinstance(text, int | float) and not isinstance(text, bool):
         text = str(text)
     valid.text(text, columns.text)
     return str(text)
+
+
+def _metadata(row: Row, columns: Columns) -> Any:
+    try:
+        if metadata := _as_json(row.others):
+            valid.json_value(metadata, "metadata", limits.METADATA_BYTES)
+    except InvalidInput as error:
+        # A vector under a name that is not known counts as metadata, and may be too large for it.
+        raise InvalidInput(f"{error}{_offers(row, columns, 'embedding')}") from None
+    return metadata
+
+
+def _advice(row: Row, columns: Columns, field: str) -> str:
+    offers = _offers(row, columns, field)
+    return f"{columns.how_to_name(field)}. Its keys are {listed(row.keys)}{offers}"
+
+
+def _offers(row: Row, columns: Columns, field: str) -> str:
+    if field == "embedding" and field not in row.fields:
+        vectors = (key for key, value in row.others.items() if _is_like_a_vector(value))
+        return columns.offers(field, "the vector", vectors)
+    if field != columns.text:
+        return ""
+    offers = columns.offers(RECORDS, "the records", _wrappers(row, columns))
+    if columns.text == "content" and "metadata" not in row.fields:
+        objects = (key for key, value in row.others.items() if _has_a_string(value))
+        offers += columns.offers("metadata", "the text among its keys", objects)
+    return offers
+
+
+def _wrappers(row: Row, columns: Columns) -> list[str]:
+    """The keys that hold nothing but objects."""
+    return [
+        key
+        for key, value in row.others.items()
+        if not columns.records and (held := _members(value))
+        if all(isinstance(one, dict) for one in held)
+    ]
+
+
+def _members(value: object) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []
+
+
+def _has_a_string(value: object) -> bool:
+    return isinstance(value, dict) and any(isinstance(one, str) for one in value.values())
+
+
+def _is_like_a_vector(value: object) -> bool:
+    try:
+        return bool(cells.named_vectors(value)) or cells.vector(value).size >= max(
+            2, limits.MIN_DIM
+        )
+    except InvalidInput:
+        return False
 
 
 def _as_json(value: Any, depth: int = 0) -> Any:
@@ -289,7 +372,11 @@ def _refuse_repeats(
 
 
 def _fit_users(
-    memories: list[Memory], places: Sequence[Place], queries: Sequence[Query], notes: list[str]
+    memories: list[Memory],
+    places: Sequence[Place],
+    queries: Sequence[Query],
+    columns: Columns,
+    notes: list[str],
 ) -> list[Memory]:
     users = {memory.user_id for memory in memories}
     if all(query.user == NO_USER for query in queries) and users != {NO_USER}:
@@ -302,7 +389,8 @@ def _fit_users(
     if nameless := [query for query in strangers if query.user == NO_USER]:
         raise nameless[0].place.error("it has no user_id, though other queries and all memories do")
     if len(strangers) == len(queries):
-        hint = "; name their column with --column user_id=COLUMN" if users == {NO_USER} else ""
+        hint = f"; the memories' keys are {listed(columns.seen)}. Name their user with "
+        hint += columns.option("user_id")
         cause = f"no memory belongs to {queries[0].user!r:.80}, or to any other query's user{hint}"
         raise queries[0].place.error(cause)
     spellings: dict[str, str] = {}

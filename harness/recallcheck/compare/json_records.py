@@ -6,20 +6,23 @@ that a large document is never held whole and each record has a line.
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from recallcheck.compare import cells
 from recallcheck.compare.records import (
     PAYLOAD,
     RECORD_CHARACTERS,
+    RECORDS,
     TOO_LONG,
     Columns,
     Place,
     Record,
     folded,
+    listed,
     present,
 )
 from recallcheck.model.errors import InvalidInput
@@ -81,7 +84,7 @@ class _Cursor:
         self._move_to(self._at + 1)
         return found
 
-    def value(self, inside: Place) -> Any:
+    def value(self, inside: Place, too_long: Callable[[], InvalidInput] | None = None) -> Any:
         self.peek()
         while True:
             try:
@@ -89,7 +92,7 @@ class _Cursor:
             except json.JSONDecodeError as error:
                 at_edge = error.pos + _LOOKAHEAD > len(self._text) or "Unterminated" in error.msg
                 if at_edge and len(self._text) - self._at > RECORD_CHARACTERS:
-                    raise inside.error(TOO_LONG) from None
+                    raise too_long() if too_long else inside.error(TOO_LONG) from None
                 if not (at_edge and self._read_more()):
                     cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
                     raise self._broken(inside, cause, error.pos) from None
@@ -99,7 +102,7 @@ class _Cursor:
                 raise inside.error(error) from None
             else:
                 if end - self._at > RECORD_CHARACTERS:
-                    raise inside.error(TOO_LONG)
+                    raise too_long() if too_long else inside.error(TOO_LONG)
                 if end + _LOOKAHEAD <= len(self._text) or not self._read_more():
                     self._move_to(end)
                     return value
@@ -156,7 +159,7 @@ class _Reader:
             if (records := self._within(found.result or found, found)) is not None:
                 yield from records
             elif cursor.passed - start > RECORD_CHARACTERS:
-                raise place.error(TOO_LONG)
+                raise self._too_long(place, found.values)
             else:
                 yield Record(place, found.values)
         elif cursor.peek() == "[" and depth < _DEEPEST:
@@ -192,7 +195,12 @@ class _Reader:
         for key in self._keys(found):
             start = cursor.peek()
             may_be_frame = may_be_frame and start == "{"
-            if start == "[" and _may_hold_records(key, values, columns):
+            if start in ("[", "{") and columns.holds_records(key):
+                values[key], found.lists[key] = [], []
+                for number, (inner, item) in enumerate(self._named_records(place), 1):
+                    values[key].append(self._packed_item(key, item, None))
+                    found.lists[key].append(inner._replace(record=number))
+            elif start == "[" and _may_hold_records(key, values, columns):
                 values[key], found.lists[key] = [], []
                 titles = values.get("columns") if key == "data" else None
                 for number, inner in enumerate(cursor.elements("[", "]"), 1):
@@ -209,8 +217,29 @@ class _Reader:
                     part.values[label] = self._packed(label, cell)
                 values[key] = part.values
             else:
-                values[key] = cursor.value(place)
+                values[key] = cursor.value(place, partial(self._too_long, place, [*values, key]))
         return found
+
+    def _too_long(self, place: Place, keys: Iterable[str]) -> InvalidInput:
+        return place.error(
+            f"{TOO_LONG} for one record. Its keys include {listed(keys)}. "
+            f"If one holds the records, pass {self._columns.option(RECORDS)}"
+        )
+
+    def _named_records(self, place: Place) -> Iterator[tuple[Place, Any]]:
+        """A list of them, or an object of them by id."""
+        cursor, columns = self._cursor, self._columns
+        if cursor.peek() == "[":
+            yield from ((inner, cursor.value(inner)) for inner in cursor.elements("[", "]"))
+            return
+        for label in self._keys(by_id := _Object(place)):
+            by_id.values[label] = None
+            inner = cursor.place
+            if not isinstance(item := cursor.value(inner), dict):
+                cause = f"{columns.records!r:.60} is no list of records, nor an object of them"
+                raise inner.error(f"{cause}; its keys include {listed(by_id.values)}")
+            has_id = "id" in columns.mapped or "id" in map(columns.field_of, item)
+            yield inner, item if has_id else item | {"id": label}
 
     def _packed(self, column: object, value: Any) -> Any:
         """A vector as an array, in an eighth of the room. A bad one is reported later."""
@@ -230,6 +259,13 @@ class _Reader:
     def _within(self, found: _Object, outer: _Object) -> Iterator[Record] | None:
         """The records that an object wraps. None if it is a record itself."""
         place, values, lists, columns = found.place, found.values, found.lists, self._columns
+        if columns.records is not None:
+            if named := list(filter(columns.holds_records, lists)):
+                return self._wrapped(found, named)
+            option = columns.option(RECORDS, columns.records)
+            raise place.error(
+                f"it has no list or object for {option}. Its keys are {listed(values)}"
+            )
         if _is_one_record(outer.values, found.lists, columns):
             return None
         if "ids" in lists:
@@ -238,10 +274,17 @@ class _Reader:
             return _of_frame(place, *frame, columns)
         own = "queries" if columns.text == "query" else "memories"
         wrappers = [key for key in lists if key not in _LISTS]
-        if len(wrappers := [key for key in wrappers if folded(key) == own] or wrappers) > 1:
-            raise place.error(f"both {wrappers[0]!r} and {wrappers[1]!r} could hold the records")
-        if not wrappers:
-            return None
+        wrappers = [key for key in wrappers if folded(key) == own] or wrappers
+        return self._wrapped(found, wrappers) if wrappers else None
+
+    def _wrapped(self, found: _Object, wrappers: list[str]) -> Iterator[Record]:
+        values, lists, columns = found.values, found.lists, self._columns
+        if len(wrappers) > 1:
+            raise found.place.error(
+                f"both {wrappers[0]!r:.60} and {wrappers[1]!r:.60} could hold the records; "
+                f"choose with {columns.option(RECORDS)}"
+            )
+        columns.note(values)
         self.next_page = values.get("next_page_offset")
         shared = {key: values[key] for key in values if columns.field_of(key) in _INHERITED}
         return (

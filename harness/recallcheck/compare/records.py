@@ -3,7 +3,8 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from io import BufferedReader, IncrementalNewlineDecoder
 from typing import Any, NamedTuple
@@ -41,6 +42,8 @@ class Record(NamedTuple):
 _USER = ("user_id", "user")
 _VECTOR = ("embedding", "vector", "embeddings", "vec")
 PAYLOAD = "payload"
+RECORDS = "records"  # named as a field is, but the key that they are all under
+_MOST_KEYS = 20  # in a message
 MEMORY_FIELDS = {
     "id": ("id", "memory_id"),
     "user_id": _USER,
@@ -70,6 +73,19 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
 
 
+def is_a_name(key: str) -> bool:
+    """A key may be a memory's text, which no message shows."""
+    return len(key) <= 40 and key.count(" ") < 2 and key.isprintable()
+
+
+def listed(keys: Iterable[str], may_show: Callable[[str], object] = is_a_name) -> str:
+    every = dict.fromkeys(keys)
+    shown = [repr(key) for key in every if may_show(key)][:_MOST_KEYS]
+    if hidden := len(every) - len(shown):
+        shown.append(f"{hidden:,} not shown")
+    return ", ".join(shown) or "none"
+
+
 class Columns:
     def __init__(
         self, fields: Mapping[str, Sequence[str]], text: str, flag: str, mapping: Sequence[str]
@@ -77,16 +93,18 @@ class Columns:
         """`mapping` holds the user's FIELD=COLUMN pairs, which were given with `flag`."""
         self.text, self.flag = text, flag
         self.mapped: dict[str, str] = {}
+        self.seen: dict[str, None] = {}  # the first keys that the file had
         for pair in mapping:
             field, _, column = (part.strip() for part in pair.partition("="))
-            if field not in fields or not column:
+            if field not in (known := [*fields, RECORDS]) or not column:
                 raise InvalidInput(
-                    f"{flag} must be FIELD=COLUMN, with one of the fields {', '.join(fields)}; "
+                    f"{flag} must be FIELD=COLUMN, with one of the fields {', '.join(known)}; "
                     f"got {pair!r}"
                 )
             if field in self.mapped or folded(column) in map(folded, self.mapped.values()):
                 raise InvalidInput(f"{flag} {pair} repeats a field or a column")
             self.mapped[field] = column
+        self.records = self.mapped.pop(RECORDS, None)
         self._names = {**fields, **{field: [column] for field, column in self.mapped.items()}}
         self._fields = {
             folded(name): field for field, names in self._names.items() for name in names
@@ -117,9 +135,25 @@ class Columns:
                 found[:] = own
         return {field: found[0] for field, found in candidates.items()}
 
-    def how_to_name_text(self) -> str:
-        names = ", ".join(self._names[self.text])
-        return f"looked for {names}; name another with {self.flag} {self.text}=COLUMN"
+    def note(self, keys: Iterable[str]) -> None:
+        if len(self.seen) <= _MOST_KEYS:
+            self.seen |= dict.fromkeys(keys)
+
+    def holds_records(self, key: str) -> bool:
+        return self.records is not None and folded(key) == folded(self.records)
+
+    def option(self, field: str, column: str = "COLUMN") -> str:
+        return f"{self.flag} {shlex.quote(f'{field}={column}')}"
+
+    def how_to_name(self, field: str) -> str:
+        return f"looked for {', '.join(self._names[field])}; name another with {self.option(field)}"
+
+    def offers(self, field: str, what: str, keys: Iterable[str]) -> str:
+        """Sentences about the keys that have the right shape. The choice is the user's."""
+        return "".join(
+            f". If {key!r} holds {what}, pass {self.option(field, key)}"
+            for key in [key for key in keys if is_a_name(key)][:3]
+        )
 
 
 _CHUNK_BYTES = 1024 * 1024

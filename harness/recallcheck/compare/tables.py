@@ -17,11 +17,13 @@ from recallcheck.compare.records import (
     Place,
     Record,
     folded,
+    listed,
     present,
 )
 
 _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
+_WORD = re.compile(r"[A-Za-z_][\w.-]{0,39}", re.ASCII)  # what may be quoted from a line of data
 # A row of mem0's table. Postgres writes no header unless it is asked to.
 _MEM0_ROW = re.compile(r'[\w-]+(?P<delimiter>[,\t])"?\[[^\]]*\]"?\1"?\{"')
 
@@ -65,16 +67,23 @@ def _find_header(top: list[str], name: str, columns: Columns) -> tuple[int, str]
                 return index, delimiter
             lone = lone or (index, delimiter)  # one word may be a title, above the real header
     if lone is None:
+        rows = (max((_cells(line, one) for one in delimiters), key=len) for line in top)
+        first = next((row for row in rows if len(row) > 1), [top[0].strip()])
         raise Place(name, 1).error(
             f"no header in the first {_HEADER_LINES} lines has a column for the text: "
-            + columns.how_to_name_text()
+            f"{columns.how_to_name(columns.text)}. Its first row has "
+            + listed(first, _WORD.fullmatch)
         )
     return lone
 
 
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
 def _fields(line: str, delimiter: str, columns: Columns) -> list[str | None]:
     """What each cell that is not blank would name."""
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    cells = _cells(line, delimiter)
     fields = [columns.field_of(cell) for cell in cells if cell.strip()]
     if columns.text not in fields and {"id", "embedding"} & set(fields):
         return [

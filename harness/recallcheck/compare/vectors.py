@@ -1,6 +1,6 @@
 """One file's vectors: checked as they are read, and embedded where the file has none."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -54,14 +54,17 @@ class Vectors:
         self.texts: list[str] = []
         self.rows: dict[int, Vector] = {}
         self.first: tuple[int, Place] | None = None  # the dimension, and the row that set it
+        self.advice = ""  # for the first row that has no vector
 
-    def add(self, value: object, text: str, place: Place) -> None:
+    def add(self, value: object, text: str, place: Place, advice: Callable[[], str]) -> None:
         if (value := self._name.pick(value)) is not None:
             vector = cells.vector(value)
             self.first = self.first or (vector.size, place)
             _check_dimension(vector.size, self.first)
             valid.vector(vector, vector.size, "embedding")
             self.rows[len(self.places)] = vector
+        elif not self.advice:
+            self.advice = advice()
         self.places.append(place)
         self.texts.append(text)
 
@@ -95,7 +98,7 @@ def fill_in(
         return
     if model is None:
         file, missing = lacking[0]
-        cause = "it has no embedding; export the vectors too, or name a model with --model"
+        cause = f"it has no embedding: {file.advice}. Or export the vectors too, or name a --model"
         raise file.places[missing[0]].error(cause)
 
     from recallcheck.model.pretrained import ModelEmbedder

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 
-from mutants import report
+from mutants import choosing, report, smoke
 from mutants.catalogue import all_mutants
 from mutants.mutant import Mutant
 from mutants.store.edits import RichStore
@@ -39,6 +39,15 @@ def _parser() -> argparse.ArgumentParser:
     extent.add_argument("--all", action="store_true", help="run every check on each mutant")
     extent.add_argument("--checks", action="store_true", help="find a mutant for each check")
     extent.add_argument("--findings", action="store_true", help="count each mutant's findings")
+    extent.add_argument("--smoke", action="store_true", help="score the smoke tier")
+    extent.add_argument(
+        "--choose-smoke",
+        nargs="?",
+        const=smoke.MOST_CALLS,
+        type=int,
+        metavar="CALLS",
+        help=f"choose the smoke tier anew, of so many calls (default: {smoke.MOST_CALLS})",
+    )
     parser.add_argument(
         "--tier",
         choices=("quick", "full"),
@@ -111,14 +120,32 @@ def _each_check_can_fail(pool: Executor, mutants: Sequence[Mutant], tier: str, s
     return busy == len(ids)
 
 
+def _smoke_holds(pool: Executor, mutants: Sequence[Mutant], options: argparse.Namespace) -> bool:
+    """Beside the usual run it tries only the recorded catches, which takes seconds."""
+    recorded = {
+        name: one for name, one in smoke.recorded_catches().items() if one or not options.smoke
+    }
+    small = list(filter(smoke.needs_no_size, mutants))
+    catchers = pool.map(partial(smoke.catcher_of, recorded=recorded, seed=options.seed), small)
+    caught = dict(zip(small, catchers, strict=True))
+    if options.smoke:
+        _say(report.describe_smoke(mutant, check_id) for mutant, check_id in caught.items())
+    holds, lines = smoke.score(caught)
+    _say(["", *lines])
+    return holds
+
+
 def _run(pool: Executor, mutants: Sequence[Mutant], options: argparse.Namespace) -> bool:
     if options.checks:
         return _each_check_can_fail(pool, mutants, options.tier, options.seed)
+    if options.smoke:
+        return _smoke_holds(pool, mutants, options)
     control = None if options.names else pool.submit(_try_correct_store, options.seed)
     caught = _all_are_caught(pool, mutants, options)
     sound, lines = control.result() if control else (True, [])
     _say(lines)
-    return caught and sound
+    is_usual = not (options.names or options.all or options.findings)
+    return (not is_usual or _smoke_holds(pool, mutants, options)) and caught and sound
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -130,6 +157,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name in options.names:
         if not any(name in mutant.name for mutant in mutants):
             parser.error(f"no mutant has {name!r} in its name")
+    if options.choose_smoke is not None:
+        if options.names or not 0 < options.choose_smoke <= smoke.MOST_CALLS:
+            parser.error(f"--choose-smoke takes no names, and at most {smoke.MOST_CALLS} calls")
+        gc.set_threshold(100_000)
+        small = list(filter(smoke.needs_no_size, mutants))
+        holds, lines = choosing.choose(small, options.choose_smoke)
+        _say(lines)
+        return 0 if holds else 1
     if options.names:
         mutants = [m for m in mutants if any(name in m.name for name in options.names)]
     # Large checks make millions of objects with no cycles, which the collector would keep visiting.

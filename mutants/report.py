@@ -40,6 +40,10 @@ def describe_prey(check_id: str, prey: Mutant | None) -> str:
     return f"{check_id:<{_WIDTH + 16}} {prey.name if prey else 'CAUGHT NOTHING'}"
 
 
+def describe_smoke(mutant: Mutant, check_id: str | None) -> str:
+    return f"{mutant.name:<{_WIDTH}} {mutant.harm:<11}{check_id or 'MISSED'}"
+
+
 def describe_idle(checks: Iterable[Check], trials: Iterable[Trial]) -> Iterator[str]:
     busy = {verdict.id for trial in trials for verdict in trial.caught_by}
     idle = [check for check in checks if check.id not in busy]

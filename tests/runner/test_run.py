@@ -9,6 +9,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from recallcheck.contract import samplers
 from recallcheck.contract.check import Check
 from recallcheck.contract.checks import GROUPS, all_checks
 from recallcheck.runner import workers
@@ -27,6 +28,7 @@ def test_the_fake_passes_every_quick_check_that_it_can_run(runner):
     assert list(outcomes) == [check.id for check in all_checks("quick")]
     assert outcomes.pop("durability.writes_survive_a_new_process") == "unsupported"
     assert outcomes.pop("recall.it_survives_a_new_process") == "unsupported"
+    assert outcomes.pop("erasure.no_file_keeps_it") == "unsupported"
     for check in all_checks("quick"):
         if {"remember", "scopes"} & set(check.needs):  # which only a layer has
             assert outcomes.pop(check.id) == "unsupported"
@@ -98,8 +100,9 @@ def test_workers_are_forked_only_where_that_is_safe(runner, flags, first, forks)
 
 
 def test_no_check_is_lost_or_without_a_rule():
-    declared = [c for group in GROUPS for c in vars(group).values() if isinstance(c, Check)]
-    assert all_checks() == declared
+    groups = (*GROUPS, *samplers.GROUPS)
+    declared = [c for group in groups for c in vars(group).values() if isinstance(c, Check)]
+    assert sorted(c.id for c in all_checks()) == sorted({c.id for c in declared})
     assert all(check.rule for check in declared)
 
 

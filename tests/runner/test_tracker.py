@@ -139,3 +139,14 @@ def test_the_time_left_is_not_shortened_by_unsupported_checks():
     [bar] = watched.tracker.progress.tasks
     assert (bar.description, bar.fields["count"]) == ("Mine", "2/4")
     assert bar.fields["left"].startswith("about 0:03:2")
+
+
+def test_the_time_left_counts_each_check_by_its_calls():
+    tracker = Tracker(OWN, Results(0, "quick"), Console(file=io.StringIO()))
+    cheap, dear = "recall.users_are_apart", "writes.a_large_batch_is_complete"
+    checks = [["custom", "custom", one] for one in (cheap, dear)]
+    tracker.take({"event": "planned", "targets": OWN.targets, "checks": checks, "deselected": 0})
+    verdict = asdict(Verdict(cheap, "passed", seconds=1))
+    tracker.take({"event": "verdict", "engine": "custom", "view": "custom", "verdict": verdict})
+    [bar] = tracker.progress.tasks
+    assert (bar.fields["count"], bar.percentage < 5) == ("1/2", True)

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from recallcheck.cli.calibrate import calibrate
+from recallcheck.cli.checks import checks
 from recallcheck.cli.commands import Command, is_usage_error
 from recallcheck.cli.compare import compare
 from recallcheck.cli.doctor import doctor
@@ -30,6 +31,7 @@ from recallcheck.cli.options import (
     SeedOption,
     StoreCommandOption,
     StoreOption,
+    Tier,
     UrlOption,
     View,
     ViewOption,
@@ -50,7 +52,6 @@ app = typer.Typer(
 )
 
 Metric = StrEnum("Metric", ["cosine", "dot", "l2"])
-Tier = StrEnum("Tier", ["smoke", "quick", "full"])
 
 
 def _show_version(asked: bool) -> None:
@@ -93,7 +94,9 @@ def run(
     image: ImageOption = None,
     engine_version: EngineVersionOption = None,
     pull: PullOption = None,
-    tier: Annotated[Tier, typer.Option(help="full adds the slow checks.")] = Tier.quick,
+    tier: Annotated[
+        Tier, typer.Option(help="smoke is the first part of quick. full adds the slow checks.")
+    ] = Tier.quick,
     fail_on: FailOnOption = None,
     disposable: DisposableOption = False,
     require: Annotated[
@@ -224,7 +227,7 @@ def fuzz(
     )
 
 
-for _command in upgrade, compare, calibrate, report, up, down, doctor:
+for _command in checks, upgrade, compare, calibrate, report, up, down, doctor:
     app.command(cls=Command)(_command)
 
 

@@ -11,6 +11,7 @@ from recallcheck.model.errors import InvalidInput
 View = StrEnum("View", ["native", "normalized", "both"])
 Runtime = StrEnum("Runtime", ["auto", "container", "embedded"])
 FailOn = StrEnum("FailOn", ["any", "risk", "harm"])
+Tier = StrEnum("Tier", ["smoke", "quick", "full"])
 Pull = StrEnum("Pull", ["missing", "never"])
 
 RESULTS = Path("recallcheck-results")
@@ -75,7 +76,7 @@ CallTimeoutOption = Annotated[
     typer.Option(
         metavar="SECONDS",
         callback=_seconds,
-        help="For each call to your store, and its factory. Default: 300.",
+        help="How long a call to your store, or its factory, may make no progress. Default: 300.",
     ),
 ]
 FailOnOption = Annotated[

@@ -8,6 +8,7 @@ from typing import Any
 
 from recallcheck.contract.smoke import SMOKE
 from recallcheck.hosting.calls import Hung, NotWaitedFor
+from recallcheck.model.environment import Traits
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.protocol import METRICS
 from recallcheck.model.values import Memory
@@ -55,14 +56,22 @@ class Check:
     def is_in(self, tier: str) -> bool:
         return TIERS.index(self.least_tier) <= TIERS.index(tier)
 
-    def tier_on(self, target: Target) -> str:
-        """The tier whose sizes it takes. A known fault may need the larger ones to show."""
-        is_known = any(
+    @property
+    def turn(self) -> int:
+        """A run sorts by this: smoke first, in its order, and then the rest as they are listed."""
+        return SMOKE.index(self.id) if self.id in SMOKE else len(SMOKE)
+
+    def has_known_fault(self, traits: Traits) -> bool:
+        return any(
             excuse.names(self.id)
-            for excuse in excuses_of(target.traits)
+            for excuse in excuses_of(traits)
             if (excuse.pattern, excuse.harm) != ("*", Harm.CONVENTION)  # which names no fault
         )
-        return "full" if is_known or target.tier == "full" else "quick"
+
+    def tier_on(self, target: Target) -> str:
+        """The tier whose sizes it takes. A known fault may need the larger ones to show."""
+        is_larger = target.tier == "quick" and self.has_known_fault(target.traits)
+        return "full" if is_larger or target.tier == "full" else "quick"
 
     def trials_on(self, target: Target) -> int:
         if self.tier_on(target) == "full":

@@ -1,5 +1,9 @@
 """Every group of checks."""
 
+import json
+from pathlib import Path
+
+from recallcheck.contract import samplers
 from recallcheck.contract.check import Check
 from recallcheck.contract.concurrency import Concurrency
 from recallcheck.contract.durability import Durability
@@ -33,9 +37,17 @@ GROUPS = (
 
 
 def _checks_of(*groups: type) -> list[Check]:
-    return [one for group in groups for one in vars(group).values() if isinstance(one, Check)]
+    """Each group's own, and then its samplers."""
+    every = (*groups, *samplers.GROUPS)
+    parts = [part for group in groups for part in every if part.__name__ == group.__name__]
+    return [one for part in parts for one in vars(part).values() if isinstance(one, Check)]
 
 
 def all_checks(tier: str = "full") -> list[Check]:
-    """The checks of a tier, in the order in which they run."""
+    """The checks of a tier, by group. They run in the order of `Check.turn`."""
     return [check for check in _checks_of(*GROUPS) if check.is_in(tier)]
+
+
+def costs() -> dict[str, int]:
+    """Each check's calls when it runs alone on a sound store, or on a layer if it is for those."""
+    return dict(json.loads(Path(__file__).with_name("costs.json").read_text()))

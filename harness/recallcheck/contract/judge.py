@@ -32,8 +32,14 @@ _OF_A_REOPEN = ("durability.writes_survive_a_reopen", "recall.it_survives_a_reop
 class Judge:
     """Of one target. It keeps the verdicts so far, and what was found out about their causes."""
 
-    def __init__(self, target: Target, finds_causes: bool = True) -> None:
-        self.target, self.finds_causes = target, finds_causes
+    def __init__(
+        self,
+        target: Target,
+        finds_causes: bool = True,
+        on_broken: Callable[[Verdict], None] | None = None,
+    ) -> None:
+        """`on_broken` gets a verdict as it stands before the search for its cause."""
+        self.target, self.finds_causes, self._on_broken = target, finds_causes, on_broken
         self.verdicts: dict[str, Verdict] = {}
         self._diagnosis = Diagnosis(target)
         self._settled: dict[str, Attempt] = {}  # on the data that an earlier check had written
@@ -78,7 +84,7 @@ class Judge:
         excuses, method = excuses_of(self.target.traits), violation.call and violation.call.action
         named = (
             self.verdict_of(check)
-            for check in all_checks("quick")
+            for check in all_checks("smoke" if self.target.tier == "smoke" else "quick")
             if any(excuse.covers(check.id, violation.harm) for excuse in excuses)
         )
         return any(
@@ -141,7 +147,7 @@ class Judge:
             return
         if scene.worst is not None and scene.worst.harm.gates:
             return
-        checks, scene.goes_on = all_checks("quick"), False
+        checks, scene.goes_on = sorted(all_checks("quick"), key=lambda one: one.turn), False
         for later in checks[checks.index(check) + 1 :]:  # one that removes the data comes last
             if later.data is not check.data or not self._is_due(later):
                 continue
@@ -204,8 +210,13 @@ class Judge:
             evidence = described(violation, target)
             if target.view == "custom" and not debugging and check is not KNOWN_IS_STRICT:
                 cleanup.close()  # a store need not bear two sets of data at once
-                true = with_true_harm(violation, target)
+                with self._diagnosis.budget.paying():
+                    true = with_true_harm(violation, target)
                 evidence = replace(evidence, anomaly=true.anomaly.value, harm=true.harm)
+                if self._on_broken is not None:
+                    so_far = violation.with_evidence(**vars(evidence))
+                    verdict = self._verdict(check, so_far, tried.observed)
+                    self._on_broken(replace(verdict, rule=check.rule, since=check.since))
                 if self.finds_causes:
                     is_on_rewrites = not {"rewrites", "replace"}.isdisjoint(check.needs)
                     evidence = self._diagnosis.explain(true, self._again(check), is_on_rewrites)

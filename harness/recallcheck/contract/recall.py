@@ -35,7 +35,7 @@ def _told(scene: Scene, user: str | None = None, subject: str | None = None, **s
     return fact
 
 
-def _in_pairs(scene: Scene, pairs: Iterable[tuple[str, str]], rule: Callable[..., None]) -> None:
+def in_pairs(scene: Scene, pairs: Iterable[tuple[str, str]], rule: Callable[..., None]) -> None:
     """Each pair has users of its own, so its calls and one plain user's are a whole program."""
     _told(scene)
     first = scene.steps[:]
@@ -58,7 +58,7 @@ def _expect_apart(scene: Scene, one: str, other: str) -> None:
     expect_recall(scene, theirs.question, other)
 
 
-def _expect_spared(scene: Scene, erased: str, other: str) -> None:
+def expect_spared(scene: Scene, erased: str, other: str) -> None:
     theirs = _told(scene, other)
     own = Fact.drawn(scene.rng)
     remember(scene, erased, own.sentence)
@@ -143,12 +143,12 @@ class Recall:
     @check(*_OF_USERS, "text_users", exotic=True, **_SINCE)
     def test_lookalike_users_are_apart(self, scene: Scene) -> None:
         """So it is where one id is a prefix, a pattern, another case or the number of another."""
-        _in_pairs(scene, _LOOKALIKES, _expect_apart)
+        in_pairs(scene, _LOOKALIKES, _expect_apart)
 
     @check(*_OF_USERS, "text_users", exotic=True, **_SINCE)
     def test_awkward_users_are_apart(self, scene: Scene) -> None:
         """So it is where an id is `*`, or holds a quote, a backslash or a path."""
-        _in_pairs(scene, [_STAR, *_awkward_pairs(scene)], _expect_apart)
+        in_pairs(scene, [_STAR, *_awkward_pairs(scene)], _expect_apart)
 
     @check(*_OF_USERS, "text_users", "remember", **_SINCE)
     def test_no_user_is_not_everyone(self, scene: Scene) -> None:
@@ -203,7 +203,7 @@ class Recall:
         if scene.has("text_users"):
             pairs += [_STAR, *_LOOKALIKES, ("Di", "di"), (" gus", "gus")]
             pairs += _awkward_pairs(scene)[1:4]  # those that can end a quoted value
-        _in_pairs(scene, pairs, _expect_spared)
+        in_pairs(scene, pairs, expect_spared)
 
     @check(*_OF_USERS, "text_users", "forget_user", "remember", **_SINCE)
     def test_erasing_spares_what_is_nobodys(self, scene: Scene) -> None:

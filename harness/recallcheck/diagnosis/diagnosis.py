@@ -23,6 +23,7 @@ from recallcheck.hosting.calls import Hung
 from recallcheck.model.errors import Unsupported
 from recallcheck.oracle.steps import Program, Violation
 from recallcheck.oracle.target import Target
+from recallcheck.programs.budget import Budget
 from recallcheck.programs.conditions import BY_NAME, CONDITIONS, conditions_of
 from recallcheck.programs.playing import program_of
 from recallcheck.programs.printing import NoLiteral, as_source, in_words
@@ -96,28 +97,35 @@ class Diagnosis:
     def __init__(self, target: Target, tries: int = 1) -> None:
         self._target, self._tries = target, tries
         self._roots: list[_Root] = []
+        self.budget = Budget(target)
 
     @cached_property
     def suspects(self) -> list[Suspect]:
-        return suspects_of(self._target)
+        with self.budget.paying():
+            return suspects_of(self._target)
 
     def explain(
         self, violation: Violation, again: Again | None = None, is_on_rewrites: bool = False
     ) -> Evidence | None:
-        """None if the check's own rule holds, and it broke only for a trait that others report."""
+        """None if the check's own rule holds, and it broke only for a trait that others report.
+
+        What can change its harm is tried even when the budget is spent. Its cause is not.
+        """
         evidence = described(violation, self._target)
         if violation.anomaly is Anomaly.HUNG:
             return evidence  # every experiment would wait as long
         if violation.harm is not Harm.LEAK and again is not None:  # no trait explains a leak
-            blamed = self._blame_a_trait(violation, evidence, again, is_on_rewrites)
+            with self.budget.paying():
+                blamed = self._blame_a_trait(violation, evidence, again, is_on_rewrites)
             if not isinstance(blamed, Violation):
                 return blamed
             if blamed is not violation:
-                violation = with_true_harm(blamed, self._target)
+                with self.budget.paying():
+                    violation = with_true_harm(blamed, self._target)
                 evidence = described(violation, self._target)
         if not violation.harm.gates or (program := program_of(violation)) is None:
             return evidence
-        case = Case(self._target, program, violation, tries=self._tries)
+        case = Case(self._target, program, violation, tries=self._tries, of_the_run=self.budget)
         with suppress(Spent):
             return self._look_into(case, evidence)
         return self._as_far_as_it_got(case, evidence, program)
@@ -217,6 +225,9 @@ class Diagnosis:
             return found if found.harm.rank < violation.harm.rank else violation
         if not is_judged and not any(_may_show_as(one, evidence) for one in traits):
             return violation  # a convention that was merely out of the trait's reach
+        bears_on_harm = any(one.cause.startswith(("rewrites", "settle")) for one in traits)
+        if len(traits) > 1 and self.budget.left <= 0 and not bears_on_harm:
+            return violation
         blamed = next((one for one in traits[:-1] if self._holds(one, again)), traits[-1])
         if blamed.cause.startswith("rewrites") and is_judged and not is_on_rewrites:
             # It rewrote only by the way, and its own rule holds.

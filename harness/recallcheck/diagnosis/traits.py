@@ -336,6 +336,8 @@ def _runs_down(values: Iterable[float]) -> bool:
 
 
 def _min_recall(target: Target) -> Suspect | None:
+    if target.tier == "smoke":  # which sends no batch of this size
+        return None
     with _scene(target) as scene:
         scene.need("ranking")
         scene.write(scene.ladder(spread(500)))

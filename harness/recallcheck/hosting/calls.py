@@ -13,8 +13,10 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from queue import SimpleQueue
+from types import FrameType
 from typing import Any
 
+from recallcheck.hosting.dependencies import last_progress
 from recallcheck.hosting.loop import EventLoop
 
 __tracebackhide__ = True
@@ -23,6 +25,8 @@ CALL_SECONDS = 300.0
 FACTORY = "the factory"
 _SLOW_SECONDS = 10.0  # or half the limit, if that is less
 _LEAST_SECONDS = 0.25
+_MARGIN = 4  # times as long as the store's own pace would take
+_MOST_LIMITS = 10  # that progress can add up to, or one for each memory: a loop may ask without end
 _STUCK_SECONDS = 10.0  # for a call to give way once it has been interrupted
 _EXIT_SECONDS = 5  # for a process to end by itself, once its work is done
 _HAS_ALARM = hasattr(signal, "setitimer")
@@ -67,6 +71,21 @@ class _Call:
     seconds: float
     started: float
     name_after: float
+    size: int
+
+    @property
+    def progressed(self) -> float:
+        """When it began, or last asked our embedder or model for something new."""
+        latest = self.started + self.seconds * (max(self.size, _MOST_LIMITS) - 1)
+        return min(max(self.started, last_progress()), latest)
+
+    def left(self) -> float:
+        return self.progressed + self.seconds - time.monotonic()
+
+    def __str__(self) -> str:
+        now = time.monotonic()
+        idle = f"{now - self.progressed:.0f} s of {round(self.seconds, 2):g} s with no progress"
+        return idle if self.progressed == self.started else f"{now - self.started:.0f} s, {idle}"
 
 
 class Caller:
@@ -77,16 +96,21 @@ class Caller:
         self.loop = EventLoop()
         self.hangs = 0
         self._slowest: dict[str, float] = {}  # of the calls that returned
+        self._largest: dict[str, tuple[int, float]] = {}  # batch that returned, and its seconds
         self._hung: dict[str, int] = {}  # how often each has been given up in a row since
         self._left_behind: list[threading.Thread] = []
         self._running: set[_Call] = set()
         self._local, self._closed = threading.local(), threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def call(self, method: str, function: Callable[[], Any], briefly: bool = False) -> Any:
+    def call(
+        self, method: str, function: Callable[[], Any], briefly: bool = False, size: int = 1
+    ) -> Any:
+        """`size` is the number of memories in its batch."""
         brief = briefly or method in self._hung
         seconds = self._patience(method) if brief else self.seconds
-        call = _Call(method, seconds, time.monotonic(), min(_SLOW_SECONDS, self.seconds / 2))
+        seconds = max(seconds, self._at_its_pace(method, size))
+        call = _Call(method, seconds, time.monotonic(), min(_SLOW_SECONDS, self.seconds / 2), size)
         late = f"{method} did not return within {round(seconds, 2):g} s"
         hung = Hung(late, method)
         if brief:
@@ -96,10 +120,10 @@ class Caller:
         self._running.add(call)
         try:
             if threading.current_thread() is threading.main_thread() and _HAS_ALARM:
-                with _alarm(seconds, hung):
+                with _alarm(call, hung):
                     returned = function()
             else:
-                returned = self._by_proxy(function, seconds, hung)
+                returned = self._by_proxy(function, call, hung)
         except Hung:
             self._running.discard(call)
             self.hangs += 1
@@ -109,7 +133,10 @@ class Caller:
             raise
         finally:
             self._running.discard(call)
-        self._slowest[method] = max(self._slowest.get(method, 0), time.monotonic() - call.started)
+        took = time.monotonic() - call.started
+        self._slowest[method] = max(self._slowest.get(method, 0), took)
+        if size >= self._largest.get(method, (0, 0))[0]:
+            self._largest[method] = size, took
         if method in self._hung:
             self._hung[method] = 0
         return returned
@@ -118,13 +145,18 @@ class Caller:
         """Give each method its whole time again."""
         self._hung.clear()
 
+    def _at_its_pace(self, method: str, size: int) -> float:
+        """Enough for a batch, by the largest so far, in which a call's fixed cost counts least."""
+        memories, seconds = self._largest.get(method, (1, 0))
+        return _MARGIN * size * seconds / memories if size > 1 else 0
+
     def _patience(self, method: str) -> float:
         """Enough for what the method has taken before, and less each time that it is in vain."""
         first = min(max(self.seconds / 30, 1), self.seconds / 2)
         shrunk = max(first * 0.5 ** self._hung.get(method, 0), _LEAST_SECONDS)
-        return min(max(shrunk, 4 * self._slowest.get(method, 0)), self.seconds)
+        return min(max(shrunk, _MARGIN * self._slowest.get(method, 0)), self.seconds)
 
-    def _by_proxy(self, function: Callable[[], Any], seconds: float, hung: Hung) -> Any:
+    def _by_proxy(self, function: Callable[[], Any], call: _Call, hung: Hung) -> Any:
         """Only the main thread can be interrupted, so any other has a thread to leave behind.
 
         It is always the same one, since a store may keep a connection for each thread.
@@ -133,8 +165,9 @@ class Caller:
         self._local.proxy = proxy
         future: Future[Any] = Future()
         proxy.jobs.put((future, contextvars.copy_context(), function))
-        if wait([future], seconds).done:
-            return future.result()
+        while (left := call.left()) > 0:
+            if wait([future], min(left, threading.TIMEOUT_MAX)).done:
+                return future.result()
         self._left_behind.append(proxy.thread)
         del self._local.proxy
         raise hung
@@ -145,7 +178,7 @@ class Caller:
                 spent = time.monotonic() - call.started
                 if spent < min(call.name_after, call.seconds) or _debugging():
                     continue
-                if spent > call.seconds + _STUCK_SECONDS and supervised.is_set():
+                if call.left() < -_STUCK_SECONDS and supervised.is_set():
                     self._say(
                         f"{call.method} did not return within {call.seconds:g} s, "
                         "and could not be interrupted"
@@ -153,9 +186,7 @@ class Caller:
                     os._exit(3)
                 if spent > call.name_after:
                     call.name_after *= 3
-                    self._say(
-                        f"Waiting for {call.method}: {spent:.0f} s of {round(call.seconds, 2):g} s"
-                    )
+                    self._say(f"Waiting for {call.method}: {call}")
 
     def close(self) -> None:
         self._closed.set()
@@ -192,22 +223,31 @@ def _debugging() -> bool:
 
 
 @contextmanager
-def _alarm(seconds: float, hung: Hung) -> Iterator[None]:
+def _alarm(call: _Call, hung: Hung) -> Iterator[None]:
     outer, interval = signal.getitimer(signal.ITIMER_REAL)  # such as pytest-timeout's
-    if 0 < outer <= seconds:
+    if 0 < outer <= call.seconds:
         yield
         return
-    started, rang = time.monotonic(), []
+    started, rang = time.monotonic(), list[bool]()
 
-    def interrupt(*_: object) -> None:
-        if not _debugging() and "bdb" not in getattr(sys.gettrace(), "__module__", ""):
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal outer
+        if (left := call.left()) > 0 and not rang:  # it has made progress
+            until_outer = outer - (time.monotonic() - started) if outer else left
+            signal.setitimer(
+                signal.ITIMER_REAL, min(left, until_outer) if until_outer > 0 else left, 1
+            )
+            if until_outer <= 0 and callable(before):
+                outer = 0
+                before(number, frame)
+        elif not _debugging() and "bdb" not in getattr(sys.gettrace(), "__module__", ""):
             rang.append(True)
             raise hung
 
     before = signal.signal(signal.SIGALRM, interrupt)
     try:
         # It rings again, for a store whose own clean-up then hangs too.
-        signal.setitimer(signal.ITIMER_REAL, seconds, 1)
+        signal.setitimer(signal.ITIMER_REAL, call.seconds, 1)
         yield
     except Exception:
         if not rang:  # otherwise the store has made an error of its own out of it

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import length_hint
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -79,6 +80,7 @@ _NAMED_ONLY = {
 }
 
 _LISTING = ("search", "recall_page", "recall_after", "keys")
+_OF_MANY = ("insert_batch", "forget")  # their last argument is a batch
 
 
 class UnusableStore(Exception):
@@ -186,6 +188,8 @@ class StoreHost:
         self._server, self.provider = server, provider
         self._caller, self._secrets, self._stack = Caller(call_timeout, say), Secrets(), ExitStack()
         self._hangs_before = 0  # those that came before the present data's first handle
+        self.asked = 0  # of the store so far: a call, or one memory of a batch, counts one
+        self.largest_batch = 0
         self._stack.callback(self._caller.close)
         if isinstance(self.source, Launched):
             self._stack.callback(self.source.close)
@@ -246,7 +250,12 @@ class StoreHost:
                 return text_of(with_its_items(returned, loop.call))
             return drained(returned, loop.call) if lists else returned
 
-        return self._guarded(name, partial(self._secrets.exchange, answer, *given, **keywords))
+        size = max(1, length_hint(given[-1])) if given and name in _OF_MANY else 1
+        self.asked += size if name == "insert_batch" else 1
+        if name == "insert_batch":
+            self.largest_batch = max(self.largest_batch, size)
+        exchange = partial(self._secrets.exchange, answer, *given, **keywords)
+        return self._guarded(name, exchange, size=size)
 
     def close_store(self, store: object, close: Callable[[], object]) -> None:
         self.clean_up(self._caller.loop.closer(store, close), "close")
@@ -263,9 +272,12 @@ class StoreHost:
         """After calls that judge nothing, so that a check meets the hang and reports it."""
         self._caller.forgive()
 
-    def _guarded(self, method: str, function: Callable[[], Any], briefly: bool = False) -> Any:
+    def _guarded(
+        self, method: str, function: Callable[[], Any], briefly: bool = False, size: int = 1
+    ) -> Any:
+        call = partial(self._caller.call, method, function, briefly, size)
         try:
-            return self._secrets.kept_from(partial(self._caller.call, method, function, briefly))
+            return self._secrets.kept_from(call)
         except Hung as hung:
             if not isinstance(self.source, Launched):
                 raise

@@ -33,7 +33,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--recallcheck-call-timeout",
         type=float,
         metavar="SECONDS",
-        help="For each call to the store of MemoryStoreContract, and make_store. Default: 300",
+        help="How long a call to the store of MemoryStoreContract, or make_store, may make no "
+        "progress. Default: 300",
     )
     group.addoption(
         "--recallcheck-fail-on",
@@ -48,7 +49,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--recallcheck-tier",
         choices=("smoke", "quick", "full"),
-        help="Of MemoryStoreContract. Default: quick; full adds races, crashes and large data",
+        help="Of MemoryStoreContract. Default: quick; smoke is its first 1,200 calls, and full "
+        "adds races, crashes and large data",
     )
 
 

@@ -40,7 +40,7 @@ class MemoryStoreContract(Suite):
             made = self._examined(session, server, hasattr(test, "callspec"))
             found[suite] = Judge(made)
             made.tier = session.option("tier", "quick")
-            made.planned = _sure_to_run(test)
+            made.planned = _sure_to_run(test, made.tier)
             made.fail_on = session.option("fail_on", "harm")
             # Another test may run between two of this class's, and then the class starts anew.
             owner.addfinalizer(lambda: found.pop(suite).target.close())
@@ -71,11 +71,11 @@ class MemoryStoreContract(Suite):
             raise pytest.fail.Exception(redact(reason), pytrace=False) from None
 
 
-def _sure_to_run(test: pytest.Item) -> set[str]:
+def _sure_to_run(test: pytest.Item, tier: str) -> set[str]:
     """The checks of this test's suite that were selected, and neither replaced nor marked."""
     if hasattr(test.config, "workerinput"):  # xdist may give any of them to another worker
         return set()
-    ours = {getattr(Suite, check.test_name): check.id for check in all_checks()}
+    ours = {getattr(Suite, check.test_name): check.id for check in all_checks(tier)}
     return {
         ours[one.function]
         for one in test.session.items

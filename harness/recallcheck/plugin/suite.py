@@ -49,7 +49,7 @@ def _test_of(check: Check) -> Callable[..., None]:
     return test
 
 
-for _check in *all_checks(), KNOWN_IS_STRICT:
+for _check in *sorted(all_checks(), key=lambda check: check.turn), KNOWN_IS_STRICT:
     setattr(Suite, _check.test_name, _test_of(_check))
 
 

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +14,13 @@ from recallcheck.oracle.steps import Program, Step, Violation
 from recallcheck.oracle.target import Target
 from recallcheck.oracle.vectors import axes
 from recallcheck.programs import editing as edit
+from recallcheck.programs.budget import Budget
+from recallcheck.programs.budget import Spent as Spent
 from recallcheck.programs.conditions import CONDITIONS, FEW
 from recallcheck.programs.playing import play
 from recallcheck.results.evidence import Anomaly, Harm
 
-# A budget in calls and memories, and not in seconds, gives the same result on any machine.
+# In calls and memories, for one program, so that it leaves some of the run's budget to others.
 BUDGET = 30_000
 _BUDGET_OF_A_LAYER = 3_500  # whose every call may take half a second
 _OPENING = 100  # what a fresh store costs
@@ -34,10 +36,6 @@ _KIN = [
 ]
 
 Unit = tuple[int, int | None]  # a step's place, and that of one of its memories
-
-
-class Spent(Exception):
-    """The budget is used up. What was found until then stands."""
 
 
 def are_kin(a: str, b: str) -> bool:
@@ -60,11 +58,13 @@ class Shrinker:
         violation: Violation,
         budget: int = BUDGET,
         tries: int = 1,
+        of_the_run: Budget | None = None,
     ) -> None:
         """A fault that comes and goes takes several `tries` for each program."""
         self.target, self.program, self.violation = target, program, violation
         is_dear = target.is_layer and budget == BUDGET
         self._left, self._tries = _BUDGET_OF_A_LAYER if is_dear else budget, tries
+        self._of_the_run = of_the_run
         self.unsure: set[str] = set()  # conditions without which there is another harm, not none
 
     def play(self, program: Program) -> Violation | None:
@@ -72,8 +72,10 @@ class Shrinker:
         for _ in range(self._tries):
             if (cost := program.cost + _OPENING) > self._left:
                 raise Spent
+            if (run := self._of_the_run) is not None and program.cost > run.left:
+                raise Spent
             self._left -= cost
-            with suppress(Unsupported):
+            with suppress(Unsupported), run.paying() if run else nullcontext():
                 if (found := play(self.target, program)) is not None:
                     return found
         return None

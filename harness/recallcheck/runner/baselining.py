@@ -1,9 +1,10 @@
 """Applies `--baseline`, `--update-baseline` and `--strict-baseline` to a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from recallcheck.contract.checks import all_checks
+from recallcheck.model.environment import Traits
 from recallcheck.model.errors import InvalidInput
 from recallcheck.results.baselines import (
     Baseline,
@@ -34,11 +35,24 @@ class BaselineOptions:
         return [*words, "--allow-new-version"] if self.allow_new_version else words
 
 
+def _without_untried_excuses(target: TargetResult, old: Baseline | None) -> TargetResult:
+    """A known fault may need more data than smoke has, so a pass there does not show it mended."""
+    declared = (target.store or {}).get("traits", {}).get("known", {})
+    traits = Traits(known={k: v if isinstance(v, str) else tuple(v) for k, v in declared.items()})
+    known = {
+        check.id
+        for check in all_checks("smoke")
+        if check.has_known_fault(traits) and old and old.checks.get(check.id) == "drift"
+    }
+    tried = [one for one in target.checks if one.id not in known or one.outcome != "passed"]
+    return replace(target, checks=tried)
+
+
 class Baselining:
     """Reads the baselines at once, so that a bad one is reported before any engine starts."""
 
     def __init__(self, plan: Plan, options: BaselineOptions) -> None:
-        self._options = options
+        self._options, self._tier = options, plan.tier
         if options.update and options.strict:
             raise InvalidInput("--update-baseline and --strict-baseline exclude each other")
         if options.allow_new_version and not options.strict:
@@ -85,13 +99,14 @@ class Baselining:
         if place is None and not options.strict:
             return
         old = nearest(target, self._known[place])
-        comparison = compare(target, old, options.strict, fail_on)
+        judged = _without_untried_excuses(target, old) if self._tier == "smoke" else target
+        comparison = compare(judged, old, options.strict, fail_on)
         if options.allow_new_version and not comparison.exact:
-            comparison = compare_new_version(target, old)
+            comparison = compare_new_version(judged, old)
         target.baseline = comparison
         if target.error or any(check.outcome == "error" for check in target.checks):
             return  # what a sick engine did is not worth recording
-        new = updated(target, old, [check.id for check in all_checks()])
+        new = updated(judged, old, [check.id for check in all_checks()])
         try:
             if options.update and place is not None:
                 comparison.written = str(new.write(place))

@@ -1,8 +1,10 @@
 """The pytest plugin of a worker: it starts each engine in turn and reports every verdict."""
 
+import sys
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,10 @@ from recallcheck.contract.checks import all_checks
 from recallcheck.contract.judge import Judge
 from recallcheck.contract.known import KNOWN_IS_STRICT
 from recallcheck.driver.address import redact
+from recallcheck.hosting.factory import Factory
 from recallcheck.hosting.host import Misdescribed
 from recallcheck.hosting.other_process import Interpreter
+from recallcheck.hosting.packages import packages_of
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput
 from recallcheck.oracle.target import Target
 from recallcheck.results.verdict import Verdict
@@ -61,6 +65,7 @@ class Session:
         self._given_up: set[tuple[str, str]] = set()
         self._claimed: set[str] = set()
         self._interpreter = Interpreter(lasting=True)
+        self._of_the_store: set[str] = set()  # modules that came while it ran, on any engine
 
     def judge(self, item: pytest.Item) -> Judge:
         engine, view = _key(item)
@@ -72,7 +77,7 @@ class Session:
             if self._target is None or self._target.view != view:
                 self._target_stack.close()
                 self._target = self._target_stack.enter_context(closing(self._open(engine, view)))
-                self._judge = Judge(self._target)
+                self._judge = Judge(self._target, on_broken=partial(self._broken, engine, view))
                 self._target.seed, self._target.tier = self.plan.seed, self.plan.tier
                 is_beside_a_store = view != "custom" and self.plan.store is not None
                 self._target.fail_on = "any" if is_beside_a_store else self.plan.fail_on
@@ -97,7 +102,7 @@ class Session:
             ours = EngineTarget(self._server, view, share=True)
             ours.interpreter = self._interpreter  # a client takes seconds to import
             return ours
-        factory = self.plan.factory()
+        factory, before = self.plan.factory(), sys.modules.keys() - self._of_the_store
         target = CustomTarget(
             factory,
             self._server,
@@ -107,7 +112,16 @@ class Session:
             disposable=self.plan.server_options.disposable,
         )
         self._emit("examined", engine=engine, store=target.summary())
+        if isinstance(factory, Factory):  # at the end, since a call may import what it needs
+            self._target_stack.callback(self._built_on, engine, factory, before)
         return target
+
+    def _built_on(self, engine: str, factory: Factory, before: set[str]) -> None:
+        self._of_the_store = sys.modules.keys() - before
+        self._emit("built_on", engine=engine, packages=packages_of(factory.source, before))
+
+    def _broken(self, engine: str, view: str, verdict: Verdict) -> None:
+        self._emit("broken", engine=engine, view=view, verdict=asdict(verdict))
 
     def _start(self, name: str) -> Server:
         engine = find_engine(name)
@@ -156,11 +170,14 @@ class Session:
         in_tier = len(items)
         yield
         targets = self.plan.targets
-        items.sort(key=lambda item: targets.index(_key(item)))
+        places = {check.id: place for place, check in enumerate(_CHECKS.values())}
+        items.sort(key=lambda item: (targets.index(_key(item)), places[_check(item).id]))
         checks = [[*_key(item), _check(item).id] for item in items]
         self._emit("planned", targets=targets, checks=checks, deselected=in_tier - len(items))
         if self.plan.backwards:
             items.reverse()
+            targets = targets[::-1]
+        items.sort(key=lambda item: (targets.index(_key(item)), _check(item).turn))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:

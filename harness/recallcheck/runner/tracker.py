@@ -2,13 +2,16 @@
 
 import math
 import time
+from collections import Counter
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from recallcheck.contract.checks import all_checks, costs
 from recallcheck.report.lead import name_of, states_of, tally
 from recallcheck.report.terminal import in_words, printable
 from recallcheck.results.run import Results, TargetResult
@@ -18,6 +21,8 @@ from recallcheck.runner.plan import NO_ENGINE, Plan
 
 _LOG_SECONDS = 30  # between an engine's progress lines
 _SLOW_SECONDS = 45  # of checks, after which a user's store is worth sharing among processes
+_OPENING = 10  # calls that a check's fresh store is worth
+_MOST_ON_AN_ENGINE = 200  # calls, since it gets less data and writes a batch at once
 
 
 def _is_harm(check: Verdict) -> bool:
@@ -28,8 +33,18 @@ def _words(check: Verdict) -> tuple[str, str]:
     return str(check.harm), describe(check, fallback=check.id).title
 
 
-def _weight(view: str, check_id: str) -> int:
-    return 1
+@cache
+def _weights(view: str) -> dict[str, float]:
+    """Each check's share of a run, in calls."""
+    calls, checks = costs(), all_checks()
+    if view != "custom":
+        return {one: min(cost, _MOST_ON_AN_ENGINE) for one, cost in calls.items()}
+    sharing = Counter(check.data for check in checks)  # the same large data, written once
+    return {one.id: calls.get(one.id, 0) / (sharing[one.data] if one.data else 1) for one in checks}
+
+
+def _weight(view: str, check_id: str) -> float:
+    return _OPENING + _weights(view).get(check_id, 0)
 
 
 class Tracker:

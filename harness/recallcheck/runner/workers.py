@@ -108,7 +108,7 @@ def _may_split(plan: Plan) -> bool:
     not bear a second process.
     """
     [engine], server_options = plan.engines, plan.server_options
-    if plan.tier != "quick" or plan.keyword is not None or plan.store is not None:
+    if plan.tier == "full" or plan.keyword is not None or plan.store is not None:
         return False
     if find_engine(engine).is_fake:
         return server_options.url is None

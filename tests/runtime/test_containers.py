@@ -1,5 +1,6 @@
 """Containers on other people's machines: behind a proxy, inside a container, with no client."""
 
+import io
 import json
 import os
 import secrets
@@ -13,12 +14,14 @@ import pytest
 
 from recallcheck import EngineUnavailable
 from recallcheck.cli.app import main
+from recallcheck.driver import Collection
 from recallcheck.runtime import docker, registry, route
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.progress import progress_to
 from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.route import Route
 from recallcheck.runtime.serve import serve, serve_for_store
+from recallcheck.runtime.up import bring_up, take_down
 
 CONTAINER = ServerOptions("container")
 BRIDGE = {"dev": {"Gateway": "172.20.0.1"}}
@@ -171,3 +174,51 @@ with serve(find_engine("pgvector"), ServerOptions("container")) as server:
             assert output.decode().strip() == network.attrs["IPAM"]["Config"][0]["Gateway"]
         finally:
             network.remove()
+
+
+@pytest.fixture
+def hurriable():
+    """Chroma starts soonest. Milvus's recipe has these two settings."""
+    engine = find_engine("chroma")
+    recipe = replace(engine.container, hurried_env={"HURRIED": "1"}, chown_data=True)
+    return replace(engine, container=recipe)
+
+
+def _is_hurried(server):
+    return "HURRIED=1" in server.host.execute(["env"])
+
+
+@pytest.mark.docker
+def test_a_users_store_never_gets_a_hurried_server(hurriable):
+    kept = bring_up(hurriable, CONTAINER)
+    try:
+        assert not _is_hurried(kept)
+        with serve_for_store(hurriable, CONTAINER) as server:
+            assert server.address.url == kept.address.url
+        ledger = kept.lease.read()
+        del ledger["hurried"]  # as a release that hurried every server left it
+        (kept.lease.directory / "ledger.json").write_text(json.dumps(ledger))
+        with serve_for_store(hurriable, CONTAINER) as server:
+            assert server.address.url != kept.address.url
+            assert not _is_hurried(server)
+    finally:
+        take_down(hurriable)
+
+
+@pytest.mark.docker
+def test_the_data_goes_to_the_next_images_user(hurriable):
+    with serve(hurriable, CONTAINER) as server, docker.daemon() as client:
+        assert _is_hurried(server)
+        with closing(server.connect()) as connection:
+            connection.create(Collection("old", 2, "l2", "native"), "by root")
+        dockerfile = io.BytesIO(f"FROM {server.image}\nUSER 999:999".encode())
+        image, _ = client.images.build(fileobj=dockerfile, rm=True)
+        try:
+            server.become(hurriable, image.id)
+            assert server.host.execute(["id", "-u"]).strip() == "999"
+            with closing(server.connect()) as connection:
+                assert connection.label("old") == "by root"
+                connection.create(Collection("new", 2, "l2", "native"), "by 999")
+        finally:
+            server.host.discard()
+            image.remove()

@@ -79,15 +79,18 @@ _STANDALONE = {
     "ETCD_DATA_DIR": "/var/lib/milvus/etcd",
     "COMMON_STORAGETYPE": "local",
 }
-# Milliseconds between the server's background rounds. A Strong read waits for the next tick and
-# a new collection for the next check, so these change how soon it answers and not what.
-_PACE = {
-    "PROXY_TIMETICKINTERVAL": "10",
+# A new collection waits for the next of each of these rounds, which are milliseconds apart.
+_PROMPT = {
     "QUERYCOORD_CHECKCHANNELINTERVAL": "50",
     "QUERYCOORD_CHECKSEGMENTINTERVAL": "100",
     "QUERYCOORD_DISTPULLINTERVAL": "50",
-    "ROOTCOORD_DMLCHANNELNUM": "1",  # every tick goes to every channel, and there are 16
     "COMMON_GRACEFULSTOPTIMEOUT": "1",  # seconds to wait for a peer to take over, and there is none
+}
+# Our views read at Strong, which waits for the next tick. A read at the default, Bounded, misses
+# the writes since the last one, so a short tick would hide that from a user's store.
+_HURRIED = {
+    "PROXY_TIMETICKINTERVAL": "10",  # of 200 ms
+    "ROOTCOORD_DMLCHANNELNUM": "1",  # of 16: each gets every tick, and they cap the shards
 }
 
 
@@ -162,7 +165,9 @@ ENGINE = Engine(
         IMAGES["milvus"],
         port=19530,
         data_path="/var/lib/milvus",
-        env=_STANDALONE | _PACE,
+        env=_STANDALONE | _PROMPT,
+        hurried_env=_HURRIED,
+        chown_data=True,  # 2.6 runs as root, and 3.0 as 999 (milvus#53549)
         command=("milvus", "run", "standalone"),
         # It may ask its embedded etcd before that has elected itself, and panic (milvus#53144).
         start_races=("panic: etcdserver: leader changed",),

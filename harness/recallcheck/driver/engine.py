@@ -49,6 +49,10 @@ class ContainerRecipe:
     command: Sequence[str] | None = None
     start_races: Sequence[str] = ()  # words in the log of a failed start that is worth another
     clientless: Clientless | None = None
+    # Added to `env` where only our own views use the server. It may change what other clients see.
+    hurried_env: Mapping[str, str] = field(default_factory=dict)
+    # Whether the vendor's own scripts give the data to the image's user before they start it.
+    chown_data: bool = False
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,8 @@ class Session:
     def _start(self, name: str) -> Server:
         engine = find_engine(name)
         views = {view for one, view in self.plan.targets if one == name}
-        serving = serve_for_store if views == {"custom"} else serve
+        beside = partial(serve, for_store="custom" in views)
+        serving = serve_for_store if views == {"custom"} else beside
         with progress_to(lambda line: self._emit("slow", line=line)):
             server = self._server_stack.enter_context(serving(engine, self.plan.server_options))
         self._emit(

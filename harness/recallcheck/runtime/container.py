@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import IO
 
+from docker import DockerClient
 from docker.errors import NotFound
 from testcontainers.core.config import testcontainers_config
 from testcontainers.core.container import DockerContainer
@@ -57,17 +58,34 @@ class ContainerHost:
                 self._lease.record(container=self._name)
                 labels = {} if self._lease.persistent else docker.owner_label()
                 client.volumes.create(self._name, labels=labels)
+                if self._recipe.chown_data:
+                    self._chown_data(client)
                 self._create()
 
+    def _chown_data(self, client: DockerClient) -> None:
+        """An image that ran as root may have written it."""
+        if user := client.images.get(self._image).attrs["Config"].get("User"):
+            path = self._recipe.data_path
+            client.containers.run(
+                self._image,
+                entrypoint=["chown", "-R", user, path],
+                user="0",
+                name=self._name,  # which the lease records, in case this run is killed
+                volumes=[f"{self._name}:{path}"],
+                network_mode="none",
+                remove=True,
+            )
+
     def _create(self) -> None:
-        recipe = self._recipe
+        recipe, ledger = self._recipe, self._lease.read()
+        env = {**recipe.env, **recipe.hurried_env} if ledger.get("hurried") else recipe.env
         container = DockerContainer(
             self._image,
             name=self._name,
-            env={key: value.format(password=self._password) for key, value in recipe.env.items()},
+            env={key: value.format(password=self._password) for key, value in env.items()},
             volumes=[(self._name, recipe.data_path, "rw")],
         )
-        route = Route(**self._lease.read().get("route", {}))
+        route = Route(**ledger.get("route", {}))
         container.with_kwargs(
             init=True,  # a server that runs as pid 1 would ignore SIGTERM
             use_config_proxy=False,  # Milvus's parts would call each other through the proxy

@@ -21,7 +21,11 @@ from recallcheck.runtime.versions import embedded_at
 
 @contextmanager
 def serve(
-    engine: Engine, options: ServerOptions, collection_name: str | None = None
+    engine: Engine,
+    options: ServerOptions,
+    collection_name: str | None = None,
+    *,
+    for_store: bool = False,
 ) -> Iterator[Server]:
     """With `collection_name` the data stays, and everyone who gives that name shares one server."""
     options.check(engine)
@@ -35,7 +39,7 @@ def serve(
         if options.url is not None:
             server = _at_url(engine, options.url, lease)
             sweep(server)
-        elif collection_name is None and (background := reusable(engine, options)) is not None:
+        elif collection_name is None and (background := reusable(engine, options, for_store)):
             server = _borrowed(background, lease)
             sweep(server)
         else:
@@ -45,7 +49,7 @@ def serve(
                 choice = _choose_for(lease, engine, options)
                 if options.version is not None:
                     engine = at_version(engine, choice, options.version)
-                server = started(engine, choice, lease)
+                server = started(engine, choice, lease, hurried=not for_store)
         yield server
 
 
@@ -55,7 +59,7 @@ def serve_for_store(engine: Engine, options: ServerOptions) -> Iterator[Server]:
     clientless = engine.container.clientless if engine.container else None
     lack = why_unusable(engine, engine.packages)
     if lack is None or clientless is None or options.url is not None:
-        with serve(engine, options) as server:
+        with serve(engine, options, for_store=True) as server:
             yield server
         return
     options.check(engine)
@@ -68,7 +72,7 @@ def serve_for_store(engine: Engine, options: ServerOptions) -> Iterator[Server]:
 
 @contextmanager
 def twin_of(server: Server) -> Iterator[Server]:
-    """Another server like this one, which the run started, with nothing in it."""
+    """Another server like this one, which the run started for a store, with nothing in it."""
     choice = Choice(server.runtime, server.reason, server.image)
     with holding(Lease.temporary()) as lease:
         yield started(server.engine, choice, lease, server.clientless)

@@ -239,12 +239,20 @@ def in_process(engine: Engine, choice: Choice, lease: Lease, path: Path) -> Serv
 
 
 def started(
-    engine: Engine, choice: Choice, lease: Lease, clientless: Clientless | None = None
+    engine: Engine,
+    choice: Choice,
+    lease: Lease,
+    clientless: Clientless | None = None,
+    *,
+    hurried: bool = False,
 ) -> Server:
-    """Start the engine on this runtime, or join the server that the lease already has."""
+    """Start the engine on this runtime, or join the server that the lease already has.
+
+    Only a server that nothing but our own views will use may be `hurried`.
+    """
     if choice.image is None and isinstance(engine.embedded, ProcessRecipe):
         require_packages(engine, engine.embedded.packages)
-    lease.record(runtime=choice.runtime, image=choice.image)
+    lease.record(runtime=choice.runtime, image=choice.image, hurried=hurried)
     if choice.image is None and isinstance(engine.embedded, InProcess):
         return in_process(engine, choice, lease, lease.directory / "data")
 

@@ -78,14 +78,14 @@ def find_background(engine: Engine) -> Server | None:
     return recorded(engine, lease, _REASON) if "port" in lease.read() else None
 
 
-def reusable(engine: Engine, options: ServerOptions) -> Server | None:
+def reusable(engine: Engine, options: ServerOptions, for_store: bool = False) -> Server | None:
     """The background server, if it is what was asked for. Raises if it has died."""
     lease = Lease.background(engine.name)
     if not lease.directory.is_dir():
         return None
     with _gate(lease):  # waits for an `up` or a `down` that is under way
         server = find_background(engine)
-    if server is None or not _fits(server, options):
+    if server is None or not _fits(server, options) or (for_store and _is_hurried(server)):
         return None
     if (trouble := why_dead(server)) is not None:
         raise EngineUnavailable(
@@ -109,6 +109,14 @@ def _fits(server: Server, asked: ServerOptions) -> bool:
     if asked.version is not None:
         return False
     return asked.runtime in ("auto", server.runtime) and asked.image in (None, server.image)
+
+
+def _is_hurried(server: Server) -> bool:
+    """`up` hurries no server, but one whose ledger does not say so was started before that."""
+    recipe = server.engine.container
+    if server.image is None or recipe is None or not recipe.hurried_env:
+        return False
+    return bool(server.lease.read().get("hurried", True))
 
 
 @contextmanager

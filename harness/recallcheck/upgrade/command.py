@@ -91,7 +91,8 @@ def check_upgrade(upgrade: Upgrade, out: Path) -> int:
 class _Course:
     def __init__(self, upgrade: Upgrade, say: Callable[[str], None]) -> None:
         self._upgrade, self._say = upgrade, say
-        views = ["custom"] if upgrade.store else VIEWS
+        self._for_store = upgrade.store is not None
+        views = ["custom"] if self._for_store else VIEWS
         self.targets = [TargetResult(upgrade.engine, view) for view in views]
         self._trials: dict[str, Trial] = {}
         say(f"Checking {upgrade.engine} from {upgrade.old} to {upgrade.new} (seed {upgrade.seed})")
@@ -100,7 +101,7 @@ class _Course:
         version = self._rehearse(new)
         if all(target.error for target in self.targets):
             return
-        with deployed(old) as deployment, _leftovers() as stack:
+        with deployed(old, self._for_store) as deployment, _leftovers() as stack:
             server = deployment.server
             self._say(f"writing on {server.product} {deployment.version}, {_where(old)}")
             for target in self.targets:
@@ -118,7 +119,7 @@ class _Course:
 
     def _rehearse(self, new: Release) -> str:
         """On empty data, so that a version that never works is not blamed on the old data."""
-        with deployed(new) as deployment, _leftovers() as stack:
+        with deployed(new, self._for_store) as deployment, _leftovers() as stack:
             for target in self.targets:
                 self._begin(deployment, target, _REHEARSAL_SIZE, stack)
             return deployment.version

@@ -56,11 +56,11 @@ def fetch(engine: Engine, options: ServerOptions, old: str, new: str) -> tuple[R
 
 
 @contextmanager
-def deployed(release: Release) -> Iterator["Deployment"]:
+def deployed(release: Release, for_store: bool = False) -> Iterator["Deployment"]:
     with holding(Lease.temporary()) as lease:
         sweep()
         try:
-            server = started(release.engine, release.choice, lease)
+            server = started(release.engine, release.choice, lease, hurried=not for_store)
         except EngineUnavailable as error:
             raise EngineUnavailable(f"version {release.tag}, on empty data: {error}") from None
         yield Deployment(release, server)

@@ -18,6 +18,7 @@ from recallcheck.driver import (
     Connection,
     Driver,
     EngineRefused,
+    Parameter,
     Tuning,
 )
 from recallcheck_adapters.milvus.driver import (
@@ -27,11 +28,15 @@ from recallcheck_adapters.milvus.driver import (
     MilvusDriver,
     index_params,
     index_type,
+    vector_index,
 )
 from recallcheck_adapters.milvus.link import Link
 
 _DATABASE_SECONDS = 60.0  # to create, list or drop one
 _MOST_ROWS = 16_384
+# It builds AUTOINDEX whatever is asked for, and describe_index repeats what was asked for.
+_CLOUD = "Zilliz Cloud"
+_CLOUD_TUNING = Tuning({"index": Parameter(["AUTOINDEX"], default="AUTOINDEX")})
 _LITE = "milvus_lite-"
 # Its `in` takes only a column, and no key of a JSON field.
 _LITE_FILTERS = tuple(name for name in OPERATORS if name not in ("$in", "$nin"))
@@ -47,7 +52,7 @@ def identity(reported: str) -> tuple[str, str]:
         return "Milvus Lite", reported.removeprefix(_LITE)
     # The 2.3 wheel holds the real standalone server, and calls itself "-lite" all the same.
     number = _NUMBER.search(reported)
-    product = "Zilliz Cloud" if "zilliz" in reported.lower() else "Milvus"
+    product = _CLOUD if "zilliz" in reported.lower() else "Milvus"
     return product, number[0] if number else reported
 
 
@@ -80,7 +85,8 @@ class MilvusConnection(Connection):
         if no_order := _why_no_order(lite, version):
             lacks |= dict.fromkeys(("recall_page", "recall_after"), no_order)
         return Abilities(
-            exact_search=True,
+            exact_search=product != _CLOUD,
+            always_tagged=True,
             score_slack=0 if lite else _SCORE_SLACK,
             parallel_writes=True,
             slow_to_open=not lite,
@@ -90,6 +96,8 @@ class MilvusConnection(Connection):
 
     @cached_property
     def tuning(self) -> Tuning:  # type: ignore[override]
+        if self._identity[0] == _CLOUD:
+            return _CLOUD_TUNING
         return replace(TUNING, reimplementation=self._identity[0] == "Milvus Lite")
 
     @cached_property
@@ -127,17 +135,21 @@ class MilvusConnection(Connection):
         self._link.call("create_collection", collection.name, **options)
 
     def driver(self, collection: Collection) -> Driver:
+        name, lite = collection.name, self.tuning.reimplementation
+        in_cloud = self._identity[0] == _CLOUD
         # Indexed here and not in `create`, so that a creation cut in half is finished.
-        if not self._link.call("list_indexes", collection.name):
+        if not self._link.call("list_indexes", name, field_name="embedding"):
             index = MilvusClient.prepare_index_params()
             index.add_index(
                 "embedding",
-                index_type=index_type(collection),
+                index_type="AUTOINDEX" if in_cloud else index_type(collection),
                 metric_type=METRIC_TYPES[collection.metric],
-                params=index_params(collection, lite=self.tuning.reimplementation),
+                params={} if in_cloud else index_params(collection, lite),
             )
-            self._link.call("create_index", collection.name, index, sync=False)
-        return MilvusDriver(self._link, collection, self.abilities, self.tuning.reimplementation)
+            self._link.call("create_index", name, index, sync=False)
+        built = "AUTOINDEX" if in_cloud else vector_index(self._link, name)["index_type"]
+        abilities = replace(self.abilities, exact_search=built == "FLAT")
+        return MilvusDriver(self._link, collection, abilities, lite, built)
 
     def drop(self, name: str) -> None:
         if self._link.call("has_collection", name):

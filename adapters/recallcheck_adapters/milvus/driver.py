@@ -44,9 +44,9 @@ _OUTPUT = ["id", "micros", "body", "session", "stamp", "fields"]
 
 class MilvusDriver(Driver):
     def __init__(
-        self, link: Link, collection: Collection, abilities: Abilities, lite: bool
+        self, link: Link, collection: Collection, abilities: Abilities, lite: bool, built: str
     ) -> None:
-        self._lite = lite
+        self._lite, self._built = lite, built
         self.collection, self.abilities = collection, abilities
         self._link, self._name = link, collection.name
         self._start_loading()
@@ -132,21 +132,20 @@ class MilvusDriver(Driver):
 
     def build_index(self, usual: Nearest, rows: int) -> str:
         def indexed() -> dict[str, Any] | None:
-            index = self._link.call("describe_index", self._name, name)
+            index = vector_index(self._link, self._name)
             done = index["indexed_rows"] >= rows and not index["pending_index_rows"]
             return index if done else None
 
-        [name] = self._link.call("list_indexes", self._name)
         self._link.call("flush", self._name, timeout=INDEX_SECONDS)  # only sealed rows are indexed
         index = wait_for(indexed, INDEX_SECONDS, "Milvus to index every row")
         # Until it is loaded again, the server may go on scanning the rows as they came in.
         self._link.call("release_collection", self._name)
         self._start_loading()
-        return f"Milvus reports {index['indexed_rows']:,} rows in {index['index_type']}"
+        return f"Milvus reports {index['indexed_rows']:,} rows in {self._built}"
 
     def settle(self, requests: Sequence[Nearest], rows: int) -> IndexUse:
         built = self.build_index(requests[0], rows)
-        if index_type(self.collection) == "FLAT":
+        if self._built == "FLAT":
             return IndexUse(False, "FLAT compares every row")
         if self._lite:
             return IndexUse(True, f"{built}, and Milvus Lite searches flushed rows by their index")
@@ -201,6 +200,11 @@ class MilvusDriver(Driver):
             "length": point.length,
             "embedding": point.vector.tolist(),
         }
+
+
+def vector_index(link: Link, collection: str) -> dict[str, Any]:
+    [name] = link.call("list_indexes", collection, field_name="embedding")
+    return dict(link.call("describe_index", collection, name))
 
 
 def _among(owner: bytes, keys: Sequence[bytes]) -> str:

@@ -137,6 +137,13 @@ class Abilities:
     # forget_where, timeline_where, session_id, since, until, and deep_pages for an engine whose
     # numbered pages end at row 16,384.
     lacks: Mapping[str, str] = field(default_factory=dict)
+    # Its rows are stored and filtered as under `exact_search`, which another handle may have.
+    always_tagged: bool = False
+
+    @property
+    def tagged(self) -> bool:
+        """Whether a normalized row's `fields` stand for its metadata, for the engine to filter."""
+        return self.exact_search or self.always_tagged
 
 
 class Unit(StrEnum):

@@ -112,7 +112,7 @@ def encode(
     originals, sizes = vectors.astype("<f4", copy=False), lengths(vectors)
     if driver.collection.metric == "cosine" and not driver.abilities.keeps_vectors:
         vectors = np.divide(vectors, sizes[:, None], out=np.empty_like(vectors))
-    tagged, stamps = driver.abilities.exact_search, new_stamps(len(memories))
+    tagged, stamps = driver.abilities.tagged, new_stamps(len(memories))
     rows = [
         Row(
             memory_owner(user),

@@ -43,7 +43,7 @@ def pushed_down(selection: Selection, driver: Driver) -> Selection | None:
     if where == NOTHING:
         return None
     abilities, kept, room = driver.abilities, [], _MOST_NODES
-    for part in _flat("$and", [where]) if abilities.exact_search else ():
+    for part in _flat("$and", [where]) if abilities.tagged else ():
         if not {"$in", "$nin"}.issubset(abilities.filters):
             part = _without_lists(part)
         size = sum(

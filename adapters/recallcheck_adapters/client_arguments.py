@@ -45,11 +45,15 @@ def qdrant(url: str) -> dict[str, Any]:
 
 def chroma(url: str) -> dict[str, Any]:
     """For `chromadb.HttpClient`."""
-    from chromadb.config import DEFAULT_DATABASE, DEFAULT_TENANT, Settings
-
     address = _address("Chroma", url, "tenant", "database")
     if address.path.strip("/"):
         raise InvalidInput("Chroma's URL cannot have a path; name a database with ?database=")
+    return chroma_at(address)
+
+
+def chroma_at(address: Address) -> dict[str, Any]:
+    from chromadb.config import DEFAULT_DATABASE, DEFAULT_TENANT, Settings
+
     is_tls = address.scheme == "https"
     settings = Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]
     # Plain HTTP has no certificate to verify, and loading the trusted ones is most of its cost.

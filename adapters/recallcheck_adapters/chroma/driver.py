@@ -1,7 +1,6 @@
 """Row operations on a Chroma collection."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from secrets import token_hex
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from recallcheck.driver import (
     write_batches,
 )
 from recallcheck_adapters.chroma.filters import FIELD, FILTERS, combined, selected
+from recallcheck_adapters.chroma.link import Link
 from recallcheck_adapters.conversions import (
     joined_key,
     keys_of,
@@ -91,15 +91,9 @@ _WRITE_ROWS = 1000  # Chroma takes 5,461, which on a busy machine can outlast th
 class ChromaDriver(RevisionDriver):
     abilities = ABILITIES
 
-    def __init__(
-        self,
-        collection: Collection,
-        rows: Any,
-        max_batch: int,
-        calling: Callable[[], AbstractContextManager[None]],
-    ) -> None:
+    def __init__(self, collection: Collection, rows: Any, max_batch: int, link: Link) -> None:
         self.collection = collection
-        self._rows, self._calling = rows, calling
+        self._rows, self._link = rows, link
         self._max_batch = max_batch
         self._layout = NORMALIZED if collection.exact else NATIVE
         self._texts = self._layout.texts
@@ -107,15 +101,18 @@ class ChromaDriver(RevisionDriver):
     def upsert(self, points: Sequence[Point]) -> None:
         # A request has room for a revision beside each of its rows.
         for batch in write_batches(points, min(_WRITE_ROWS, self._max_batch // 2)):
-            batch = [*batch, *self._revisions(batch)]
-            texts, metadatas = zip(*(self._layout.write(point.row) for point in batch), strict=True)
-            with self._calling():
-                self._rows.upsert(
-                    ids=[joined_key(point.row.owner, point.row.key) for point in batch],
-                    embeddings=[point.vector for point in batch],
-                    metadatas=list(metadatas),
-                    **{self._texts: list(texts)},
-                )
+            self._link.call(self._write, batch)
+
+    def _write(self, points: Sequence[Point]) -> None:
+        """Each attempt has new revisions: one that failed may have landed, and been read."""
+        batch = [*points, *self._revisions(points)]
+        texts, metadatas = zip(*(self._layout.write(point.row) for point in batch), strict=True)
+        self._rows.upsert(
+            ids=[joined_key(point.row.owner, point.row.key) for point in batch],
+            embeddings=[point.vector for point in batch],
+            metadatas=list(metadatas),
+            **{self._texts: list(texts)},
+        )
 
     def _revisions(self, points: Sequence[Point]) -> list[Point]:
         """Chroma applies a request in one transaction, so these change just when the rows do."""
@@ -127,17 +124,14 @@ class ChromaDriver(RevisionDriver):
         return next((row.stamp for row in self.fetch(owner, [_REVISION])), None)
 
     def delete(self, owner: bytes, keys: Sequence[bytes]) -> None:
-        with self._calling():
-            self._rows.delete(ids=[joined_key(owner, key) for key in keys])
+        self._link.call(self._rows.delete, ids=[joined_key(owner, key) for key in keys])
 
     def delete_owner(self, owner: bytes) -> None:
-        with self._calling():
-            self._rows.delete(where={"owner": owner.hex()})
+        self._link.call(self._rows.delete, where={"owner": owner.hex()})
 
     def delete_where(self, owner: bytes, where: Group) -> None:
         wanted = selected(owner, Selection(where))
-        with self._calling():
-            self._rows.delete(where=wanted)
+        self._link.call(self._rows.delete, where=wanted)
 
     def patch(
         self,
@@ -151,8 +145,7 @@ class ChromaDriver(RevisionDriver):
             changes |= {"documents": [content[0]], "embeddings": [content[1]]}
         if fields:
             changes["metadatas"] = [{FIELD + name: value for name, value in fields.items()}]
-        with self._calling():
-            self._rows.update(ids=[joined_key(owner, key)], **changes)
+        self._link.call(self._rows.update, ids=[joined_key(owner, key)], **changes)
 
     def listing(self, owner: bytes, longer_than: float | None = None) -> list[SortKey]:
         assert longer_than is None, "only an exact search asks by length"
@@ -188,8 +181,7 @@ class ChromaDriver(RevisionDriver):
         ]
 
     def _get(self, **request: Any) -> Any:
-        with self._calling():
-            return self._rows.get(**request)
+        return self._link.call(self._rows.get, **request)
 
     def fetch(self, owner: bytes, keys: Sequence[bytes]) -> list[Row]:
         ids = [joined_key(owner, key) for key in keys]
@@ -205,20 +197,19 @@ class ChromaDriver(RevisionDriver):
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
         wanted = selected(request.owner, request.selection)
-        with self._calling():
-            found = self._rows.query(
-                query_embeddings=[request.vector],
-                n_results=request.limit,
-                where=wanted,
-                include=[self._texts, "metadatas", "distances"],
-            )
+        found = self._link.call(
+            self._rows.query,
+            query_embeddings=[request.vector],
+            n_results=request.limit,
+            where=wanted,
+            include=[self._texts, "metadatas", "distances"],
+        )
         columns = (found[name][0] for name in ("ids", self._texts, "metadatas"))
         rows = map(self._layout.read, *columns)
         return list(zip(rows, map(self._score, found["distances"][0]), strict=True))
 
     def build_index(self, usual: Nearest, rows: int) -> str:
-        with self._calling():
-            kinds = [kind for kind in ("hnsw", "spann") if self._rows.configuration_json.get(kind)]
+        kinds = [kind for kind in ("hnsw", "spann") if self._rows.configuration_json.get(kind)]
         revisions = joined_key(b"", _REVISION)  # how their ids end
         count = sum(not one.endswith(revisions) for one in self._get(include=[])["ids"])
         if not kinds or count < rows:

@@ -13,10 +13,11 @@ from typing import Any, ClassVar
 import httpx
 from pydantic import BaseModel
 from qdrant_client import QdrantClient, models
-from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
+from qdrant_client.http.exceptions import ResponseHandlingException
 
 from recallcheck import EngineUnavailable
 from recallcheck.driver import Address
+from recallcheck_adapters.busy import NotServed, served, when_served
 from recallcheck_adapters.calls import refused, unavailable
 
 _KEYWORDS = inspect.signature(QdrantClient).parameters
@@ -44,6 +45,9 @@ class ServerLink:
                 # On one machine, compressing a reply takes longer than sending it.
                 metadata={"Accept-Encoding": "identity"} if address.is_loopback else {},
             )
+        self._client.http.client.add_middleware(
+            lambda request, send: when_served(lambda: served(send(request)), timeout)
+        )
 
     @contextmanager
     def calling(self) -> Iterator[QdrantClient]:
@@ -83,7 +87,7 @@ def as_json(model: BaseModel) -> Any:
 def _is_outage(error: Exception) -> bool:
     if isinstance(error, ResponseHandlingException):
         return isinstance(error.source, httpx.TransportError)
-    return isinstance(error, UnexpectedResponse) and error.status_code in (408, 502, 503, 504)
+    return isinstance(error, NotServed)
 
 
 class LocalLink:

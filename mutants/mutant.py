@@ -8,12 +8,13 @@ from typing import TypeVar
 
 from mutants.layers import Layer
 from mutants.narrow import only
+from mutants.on_postgres import OnPostgres
 from mutants.store import CorrectStore
 from recallcheck import StoreEnv
 from recallcheck.diagnosis.causes import CAUSES
 from recallcheck.results.evidence import Harm
 
-Store = TypeVar("Store", bound=type[CorrectStore | Layer])
+Store = TypeVar("Store", bound=type[CorrectStore | Layer | OnPostgres])
 
 SHORT = 5  # calls
 _ALL_FULL = ("concurrency", "index")
@@ -33,7 +34,7 @@ class Capped(CorrectStore):
 class Mutant:
     """A store factory. It pickles, so a check can open it in another process."""
 
-    store: type[CorrectStore | Layer]
+    store: type[CorrectStore | Layer | OnPostgres]
     group: str  # the group of checks that must catch it
     harm: Harm  # the worst that it does, which the suite must report
     causes: tuple[str, ...] = ()  # those of `CAUSES` whose title and fix are true of it
@@ -43,6 +44,7 @@ class Mutant:
     raises: type[Exception] | None = None  # only where raising is the fault itself
     calls: int = 0  # the fewest that show it, the last read included, where it takes a sequence
     full: bool = False  # it takes more data or calls than the quick tier has
+    on: str = ""  # the engine behind its `env.url`
 
     @property
     def tier(self) -> str:
@@ -78,6 +80,7 @@ def mutant(
     raises: type[Exception] | None = None,
     calls: int = 0,
     full_from: int | None = None,
+    on: str = "",
 ) -> Callable[[Store], Store]:
     """Register a store, once for each cap. Its module's name starts with the group to catch it.
 
@@ -89,7 +92,7 @@ def mutant(
     def register(store: Store) -> Store:
         group = store.__module__.rpartition(".")[2].partition("_")[0]
         REGISTERED.extend(
-            Mutant(store, group, Harm(harm), causes, cap, methods, first, raises, calls, full)
+            Mutant(store, group, Harm(harm), causes, cap, methods, first, raises, calls, full, on)
             for cap in caps or [0]
             for full in [full_from is not None and cap >= full_from]
         )

@@ -1,7 +1,7 @@
 """Runs checks on a store, and decides whether a mutant was fairly caught."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,10 +13,13 @@ from recallcheck.oracle.steps import StoreRaised
 from recallcheck.results.evidence import Harm
 from recallcheck.results.findings import Finding, findings_of
 from recallcheck.results.verdict import Verdict, severity
+from recallcheck.runtime.choice import ServerOptions
+from recallcheck.runtime.registry import find_engine
+from recallcheck.runtime.serve import serve_for_store
 from recallcheck.targets.custom import CustomTarget, UnusableStore
 
 # No store that lives in a folder can have these.
-OUT_OF_REACH = {"restart", "our_limits"}
+OUT_OF_REACH = {"restart", "our_limits", "database"}
 _OF_A_LAYER = {"remember", "scopes"}  # which the correct store is not
 
 # The checks of the quick tier that write 1,000 rows, make 1,000 calls or start a process.
@@ -83,18 +86,26 @@ def verdicts(
     seed: int = 0,
     finds_causes: bool = False,
 ) -> Iterator[tuple[Verdict, Exception | None]]:
-    with closing(_target(factory, seed, checks := list(checks))) as target:
+    with _target(factory, seed, checks := list(checks)) as target:
         judge = Judge(target, finds_causes)
         for check in checks:
             yield _judge(check, judge)
 
 
-def _target(factory: Callable[[StoreEnv], object], seed: int, checks: list[Check]) -> CustomTarget:
+@contextmanager
+def _target(
+    factory: Callable[[StoreEnv], object], seed: int, checks: list[Check]
+) -> Iterator[CustomTarget]:
     """As a user's run of these checks would have it."""
-    target = CustomTarget(factory)
-    target.seed, target.planned = seed, {check.id for check in checks}
-    target.tier = "full" if any(check.tier == "full" for check in checks) else "quick"
-    return target
+    with ExitStack() as stack:
+        server = None
+        if engine := getattr(factory, "on", ""):
+            options = ServerOptions("embedded")
+            server = stack.enter_context(serve_for_store(find_engine(engine), options))
+        target = stack.enter_context(closing(CustomTarget(factory, server)))
+        target.seed, target.planned = seed, {check.id for check in checks}
+        target.tier = "full" if any(check.tier == "full" for check in checks) else "quick"
+        yield target
 
 
 def _judge(check: Check, judge: Judge) -> tuple[Verdict, Exception | None]:
@@ -123,7 +134,7 @@ def try_mutant(
 ) -> Trial:
     trial, checks = Trial(mutant), list(checks)
     try:
-        with closing(_target(mutant, seed, checks)) as target:
+        with _target(mutant, seed, checks) as target:
             judge = Judge(target, finds_causes=extent != "catch")
             for check in checks:
                 if _is_spared(trial, check, extent):

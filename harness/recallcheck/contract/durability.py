@@ -11,7 +11,7 @@ from recallcheck.contract.check import check
 from recallcheck.model.errors import EngineUnavailable
 from recallcheck.oracle.contents import expect_contents
 from recallcheck.oracle.facts import delete, expect_facts, put, set_fact
-from recallcheck.oracle.outages import once_it_answers, server_down, server_paused
+from recallcheck.oracle.restarts import once_it_answers, server_down, server_paused
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.search import expect_search, opposite_query
 from recallcheck.oracle.steps import StoreRaised, Violation

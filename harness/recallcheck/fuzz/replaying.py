@@ -11,6 +11,7 @@ import pytest
 
 from recallcheck.contract.checks import all_checks
 from recallcheck.contract.judge import Judge
+from recallcheck.hosting.dependencies import WAYS
 from recallcheck.model import validation as valid
 from recallcheck.oracle.scene import EXPECTATIONS, Scene
 from recallcheck.oracle.steps import CALLS, Moot, Program, Step, Violation
@@ -65,11 +66,23 @@ class Replay:
     _handle: int = 1
     _is_judged: bool = True
 
-    def begin(self, query: str = "query", metric: str = "cosine", unusual: bool = False) -> None:
-        """Open an empty store. `query` is that of the expectations which name none."""
+    def begin(
+        self,
+        query: str = "query",
+        metric: str = "cosine",
+        unusual: bool = False,
+        proxied: bool = False,
+    ) -> None:
+        """Open an empty store. `query` is that of the expectations which name none.
+
+        If it is `proxied`, its database can fail.
+        """
         life = self._life
         life.stack.close()
         scene = Scene(life.target, metric, "replay", 0, life.stack)
+        if proxied:
+            scene.need("database")
+            scene.start_over(proxied=True)
         life.player = Player.of(scene, Program((), {}, query, metric, unusual))
 
     @property
@@ -100,6 +113,18 @@ class Replay:
 
     def reopen(self) -> None:
         self._play(Step("reopen"))
+
+    def fail(self, dependency: str, how: str, at: int = 1, lasting: bool = False) -> None:
+        """In the next call, this request to the dependency fails, and if `lasting` the rest."""
+        valid.choice(how, "how", WAYS[valid.choice(dependency, "dependency", WAYS)])
+        self._play(
+            Step("fail", {"dependency": dependency, "how": how, "at": at, "lasting": lasting})
+        )
+
+    def hold(self, dependency: str, at: int = 1, elsewhere: bool = False) -> None:
+        """The next call waits at this request while the one after is made, here or `elsewhere`."""
+        valid.choice(dependency, "dependency", WAYS)
+        self._play(Step("hold", {"dependency": dependency, "at": at, "elsewhere": elsewhere}))
 
     def check(self, check_id: str, seed: int = 0, tier: str = "quick") -> None:
         """A whole check of the contract, for a fault that no short list of calls shows."""

@@ -228,6 +228,7 @@ class _Running(Launched):
             "url": env.url,
             "metric": env.metric,
             "dim": env.embedder.dim,
+            "model": env.embedder.model,
             "embeddings_url": env.embeddings_url,
         }
         surroundings |= {"provider_url": env._provider_url} if env._provider_url else {}

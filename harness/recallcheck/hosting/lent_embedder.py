@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from recallcheck.hosting.dependencies import Dependencies
+from recallcheck.model.embedders import FIRST_MODEL
 from recallcheck.model.protocol import Embedder, Vector
-
-FIRST_MODEL = "recallcheck-embed"
 
 
 class EmbedderFailed(RuntimeError):

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from recallcheck.hosting.endpoint import Endpoint
 from recallcheck.hosting.provider import ModelProvider
+from recallcheck.model.embedders import named
 from recallcheck.model.environment import StoreEnv
 from recallcheck.model.protocol import Clock
 from recallcheck.runtime.scratch import NotDisposable
@@ -41,7 +42,7 @@ def surroundings(
     ):
         try:
             yield StoreEnv(
-                embedder=endpoint.embedder,
+                embedder=named(endpoint.embedder),
                 clock=clock,
                 metric=metric,
                 name=temporary_name(),

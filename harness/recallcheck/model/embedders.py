@@ -5,6 +5,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +13,9 @@ from numpy.typing import ArrayLike
 from recallcheck.model import limits
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import InvalidInput
-from recallcheck.model.protocol import Embedder, Vector
+from recallcheck.model.protocol import Embedder, NamedEmbedder, Vector
 
+FIRST_MODEL = "recallcheck"  # the name of an embedder that has none
 COMMONEST = frozenset(("a", "an", "the", "is", "of", "my", "what", "user", "s"))
 
 
@@ -21,6 +23,7 @@ class TextByText(ABC):
     """An embedder for which a batch is no cheaper than its texts."""
 
     dim: int
+    model = FIRST_MODEL
 
     @abstractmethod
     def embed(self, text: str) -> Vector: ...
@@ -89,7 +92,7 @@ class Widened:
 
     @property
     def model(self) -> str:
-        return str(getattr(self._inner, "model", "recallcheck"))
+        return str(getattr(self._inner, "model", FIRST_MODEL))
 
     def embed(self, text: str) -> Vector:
         return np.pad(self._inner.embed(text), (0, self.dim - self._inner.dim))
@@ -97,3 +100,8 @@ class Widened:
     def embed_batch(self, texts: Sequence[str]) -> list[Vector]:
         zeros = self.dim - self._inner.dim
         return [np.pad(vector, (0, zeros)) for vector in self._inner.embed_batch(texts)]
+
+
+def named(embedder: Embedder) -> NamedEmbedder:
+    has_a_name = isinstance(getattr(embedder, "model", None), str)
+    return cast(NamedEmbedder, embedder) if has_a_name else Widened(embedder, embedder.dim)

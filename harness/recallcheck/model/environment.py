@@ -7,7 +7,7 @@ from pathlib import Path
 from recallcheck.model import validation as valid
 from recallcheck.model.embedders import Widened
 from recallcheck.model.errors import InvalidInput
-from recallcheck.model.protocol import METRICS, Clock, Embedder
+from recallcheck.model.protocol import METRICS, Clock, NamedEmbedder
 
 OPERATORS = (
     *("$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in", "$nin", "$exists", "$contains"),
@@ -72,7 +72,7 @@ class Traits:
 class StoreEnv:
     """One check's surroundings. Two stores made from the same env share their data."""
 
-    embedder: Embedder
+    embedder: NamedEmbedder
     clock: Clock
     metric: str
     name: str
@@ -97,7 +97,7 @@ class StoreEnv:
             raise InvalidInput("only a StoreEnv that recallcheck made has an embeddings_url")
         return self._endpoint()
 
-    def widen(self, dim: int) -> Embedder:
+    def widen(self, dim: int) -> NamedEmbedder:
         """The same embedder, padded for a column of fixed width."""
         return Widened(self.embedder, dim)
 

@@ -27,6 +27,11 @@ class Embedder(Protocol):
     def embed_batch(self, texts: Sequence[str]) -> Vector | Sequence[Vector]: ...
 
 
+class NamedEmbedder(Embedder, Protocol):
+    @property
+    def model(self) -> str: ...
+
+
 class Writable(Protocol):
     def insert_batch(self, memories: Iterable[Memory]) -> None:
         """Write memories. A known key is replaced whole; in one batch the last wins."""

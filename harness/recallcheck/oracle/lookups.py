@@ -24,10 +24,14 @@ _MOST_NEIGHBOURS = 200
 
 def texts_on(scene: "Scene", path: str, user: str, near: Sequence[Memory]) -> set[str]:
     """The user's texts by one read method. A search asks for those of `near`."""
-    texts: set[str] = set()
+    return {memory.content for memory in memories_on(scene, path, user, near)}
+
+
+def memories_on(scene: "Scene", path: str, user: str, near: Sequence[Memory]) -> list[Memory]:
+    found: list[Memory] = []
     with suppress(Exception):  # a judged call will meet the same error
-        texts.update(memory.content for memory in _read(scene, path, user, near))
-    return texts
+        found.extend(one for one in _read(scene, path, user, near) if isinstance(one.content, str))
+    return found
 
 
 def _read(scene: "Scene", path: str, user: str, near: Sequence[Memory]) -> Iterator[Memory]:

@@ -98,6 +98,13 @@ class Reference:
         self.written: list[Memory] = []
         self.facts_written: list[tuple[str, str, Any]] = []
 
+    def __copy__(self) -> "Reference":
+        other = Reference(self._metric, self._embed, self._clock)
+        other._users = {user: dict(live) for user, live in self._users.items()}
+        other._facts, other.facts_written = dict(self._facts), self.facts_written[:]
+        other.written = self.written[:]
+        return other
+
     def insert_batch(self, memories: Iterable[Memory]) -> None:
         for memory in memories:
             self.written.append(own := copy_of(memory))

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -16,6 +16,7 @@ from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.endpoint import Endpoint, NotCarried
 from recallcheck.hosting.host import KEYWORDS
 from recallcheck.hosting.lent_embedder import LentEmbedder
+from recallcheck.hosting.proxy import behind_a_proxy
 from recallcheck.hosting.script import Script
 from recallcheck.hosting.surroundings import surroundings
 from recallcheck.model.errors import EngineUnavailable, Unsupported
@@ -63,7 +64,9 @@ class Scene(Data):
         self.unusual = False  # whether its data is such that a deliberate refusal is a convention
         self.worst: Violation | None = None
         self.last_call = ""
-        self._thread = threading.get_ident()
+        self.slowest = 0.0  # seconds, of a call that was timed
+        self.stays_broken = False  # after an outage, so that it is not waited for again
+        self._thread, self._is_proxied = threading.get_ident(), False
         self._open()
 
     def _open(self) -> None:
@@ -75,6 +78,10 @@ class Scene(Data):
         self.names: dict[str, str] = {}  # a short one for each id that the store assigned
         self.versions: dict[tuple[str, str], int] = {}  # how far the store's are from ours
         self.settling = Settling(self) if self.traits.settle else None
+        self.doubts: list[Any] = []  # memories that may be in one of several states
+        self.unnamed: set[str] = set()  # our ids for those whose own were assigned, and not told
+        self.facts: dict[str, str] = {}  # of the last disturbance, for the evidence
+        self._elsewhere: Any = None
         self._under_way: Step | None = None
         self._time = self.clock()
         self.lent = LentEmbedder(self.embedder)
@@ -84,15 +91,22 @@ class Scene(Data):
         self.prompts_judged = 0
         if target.provider is not None:
             self.script = target.provider.script = Script(dependencies=self.dependencies)
-        self.env = stack.enter_context(surroundings(target, self.endpoint, self.clock, self.metric))
+        url = behind_a_proxy(target.database_url(), self.dependencies) if self._is_proxied else None
+        self.env = stack.enter_context(
+            surroundings(target, self.endpoint, self.clock, self.metric, url)
+        )
         self.opened = stack.enter_context(
             target.open_for(self.env, self._token) if self._among_others else target.open(self.env)
         )
         self.store = self.opened.store
         self.handles = [self.store]  # those that are open, in the order of their numbers
 
-    def start_over(self) -> None:
-        """Go on with an empty store, the same embedder and no history."""
+    def start_over(self, proxied: bool = False) -> None:
+        """Go on with an empty store, the same embedder and no history.
+
+        Once it is `proxied`, its database can fail.
+        """
+        self._is_proxied |= proxied
         self._stack.close()
         self.clock.set(NOW)
         if self.target.keeps_old_data:
@@ -205,6 +219,26 @@ class Scene(Data):
                 self.settling.wrote()
         return self.strangers.hidden(step, returned, self.reference) if is_custom else returned
 
+    def aside(self, handle: Any) -> "Scene":
+        """For a call that is not recorded and waits for nothing, in the thread that asks."""
+        other = copy(self)
+        other.store, other.steps, other.calls, other.marks = handle, [], [], set()
+        other.settling = other._under_way = None
+        return other
+
+    def told(self, call: Step) -> None:
+        """Of a call that was made `aside`."""
+        self.calls.append(call)
+        self.last_call = show_call(call.action, call.arguments, call.keywords)
+        if self.settling is not None and call.action in WRITES:
+            self.settling.wrote()
+
+    def violation_like(self, raised: Violation) -> Violation:
+        """What a call raised `aside`, with this scene's program."""
+        own = self._broken(type(raised), raised.evidence)
+        own.__cause__ = raised.__cause__
+        return own
+
     def _need_for(self, step: Step) -> None:
         self.need(step.action)
         if step.action in LAYER_METHODS or (
@@ -313,11 +347,23 @@ class Scene(Data):
             self.record(step)
         return handle
 
+    def elsewhere(self) -> Any:
+        """A handle in another process, which knows only the texts that are planted by now."""
+        if self._elsewhere is None:
+            self.need("new_process")
+            self._others = self._stack.enter_context(ExitStack())
+            opening = self.target.interpreter.handle(self.opened.elsewhere, self.env)
+            self._elsewhere = self._others.enter_context(opening)
+        return self._elsewhere
+
     def close_all(self) -> None:
         """Close every handle, and keep the data."""
         self.calls.append(step := Step("reopen"))
         self.record(step)
         self.handles.clear()
+        if self._elsewhere is not None:
+            self._elsewhere = None
+            self._others.close()
         self.opened.close_all()
 
     def reopen(self) -> None:
@@ -342,6 +388,7 @@ class Scene(Data):
         return self._broken(Violation, seen(anomaly, detail, facts=facts, **texts))
 
     def _broken(self, kind: type[Violation], evidence: Evidence) -> Violation:
+        evidence = replace(evidence, facts=self.facts | evidence.facts) if self.facts else evidence
         if self.names:
             texts: Mapping[str, Any] = {
                 field: _LONG_ID.sub(lambda word: self.names.get(word[0], word[0]), text)

@@ -19,12 +19,16 @@ class Sizes:
     page_sizes: Sequence[int] = range(1, 14)
     long_page_sizes: Sequence[int] = (230, 500, 1000)
     tie_cuts: Sequence[int] = (2, 3, 7, 21, 22, 24)
+    points: int = 12  # requests of one call to one dependency, at each of which it is disturbed
+    reopened: int = 1000  # users of disturbed calls who are read again after a reopen
     takes_turns: bool = False  # read paths and directions do, in place of each for every read
     samples: bool = False  # a few of a rule's variants stand for all, since one codec takes them
 
 
 _FULL = Sizes()
-_QUICK = replace(_FULL, history=1150, batch_each=455, page_sizes=(1, 2, 3, 5, 11, 12, 13))
+_QUICK = replace(
+    _FULL, points=4, reopened=12, history=1150, batch_each=455, page_sizes=(1, 2, 3, 5, 11, 12, 13)
+)
 # An engine's caps and caches are known, whereas a user's store may have any.
 _ENGINE = Sizes(
     history=115,
@@ -38,6 +42,7 @@ _ENGINE = Sizes(
     page_sizes=(4, 5, 12, 13),
     long_page_sizes=(43, 100),
     tie_cuts=(2, 7, 22),
+    points=4,
     takes_turns=True,
 )
 

@@ -37,7 +37,8 @@ READS = {
 CALLS = WRITES | READS
 REMOVALS = ("forget", "forget_user", "forget_where", "delete")
 # One more handle; the closing of all, after which they count from 1 again; a move of the clock.
-EVENTS = ("open", "reopen", "wait")
+# A dependency fails in the next step; the next step is held in one while the step after it is made.
+EVENTS = ("open", "reopen", "wait", "fail", "hold")
 
 
 class Step(NamedTuple):
@@ -103,6 +104,10 @@ class Program:
     @property
     def users(self) -> list[str]:
         return list(dict.fromkeys(user for step in self.steps for user in step.users))
+
+    @property
+    def is_proxied(self) -> bool:
+        return any(step.given.get("dependency") == "database" for step in self.steps)
 
     @property
     def cost(self) -> int:

@@ -13,6 +13,7 @@ from recallcheck.driver.interface import Driver
 from recallcheck.hosting.host import KEYWORDS
 from recallcheck.hosting.other_process import Interpreter, Opener
 from recallcheck.hosting.provider import ModelProvider
+from recallcheck.hosting.proxy import why_no_proxy
 from recallcheck.model.environment import OPERATORS, StoreEnv, Traits
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.protocol import METRICS
@@ -109,6 +110,10 @@ class Target(ABC):
         """What one check's `env.url` is."""
         return nullcontext(None)
 
+    def database_url(self) -> AbstractContextManager[str | None]:
+        """As `url`, for a check that puts a proxy in front of it."""
+        return self.url()
+
     @contextmanager
     def directory(self) -> Iterator[Path]:
         """What one check's `env.directory` is."""
@@ -139,6 +144,10 @@ class Target(ABC):
             return None if feature in traits.filters else f"the store's filters have no {feature}"
         if feature == "restart":
             return self._why_no_restart()
+        if feature == "database":
+            if self.server is None or self.server.address is None:
+                return "the store runs on no server that recallcheck knows"
+            return why_no_proxy(self.server.address.url)
         if feature in LAYER_METHODS and self.view != "custom":
             return f"the store has no `{feature}`"
         if feature in EITHER:
@@ -173,6 +182,10 @@ def why_no_restart(server: Server) -> str | None:
 EITHER: dict[str, list[tuple[str, ...]]] = {
     "timeline": [("recall_page",), ("recall_after",)],
     "recalls": [("insert_batch", "search"), LAYER_METHODS],
+    "memories": [
+        *(("insert_batch", read) for read in ("search", "recall_page", "recall_after")),
+        LAYER_METHODS,
+    ],
     "facts": [("put", "get"), ("save", "load")],
     "matches": [("search",)],  # a check that needs `search` needs `ranking` too, and this does not
 }
@@ -215,12 +228,21 @@ _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
     ),
     "second_handle": (lambda t: not t.traits.durable, "the store's data lives in one handle"),
     "validation": (lambda t: t.view == "native", "this never reaches the engine as it is given"),
+    "sampled": (
+        lambda t: t.view != "custom" and t.tier != "full",
+        "the quick tier leaves it out on our own views",
+    ),
+    "own_files": (lambda t: t.view != "custom", "the files are the engine's own"),
+    "model_names": (
+        lambda t: t.view != "custom",
+        "our stores record the width of their model, and not its name",
+    ),
     "our_limits": (lambda t: t.view != "normalized", "this binds only the normalized view"),
 }
 
 _FEATURES = {
     *(*ALL_METHODS, *KEYWORDS, *METRICS, *EITHER, *_NARROWER),
-    *(*OPERATORS, "restart", "index", "new_process"),
+    *(*OPERATORS, "restart", "database", "index", "new_process"),
     "deep_pages",  # numbered pages past row 16,384
     "timeline_where",  # `where` on recall_page and recall_after
 }

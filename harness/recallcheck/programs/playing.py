@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from recallcheck.model.values import Memory
-from recallcheck.oracle import facts
+from recallcheck.oracle import disturbances, facts
 from recallcheck.oracle.contents import may_refuse
 from recallcheck.oracle.recall import remember
 from recallcheck.oracle.scene import EXPECTATIONS, Scene
@@ -50,9 +50,13 @@ class Player:
         self.scene = scene
         self._assigned: dict[str, str] = {}  # by the id that the program has for it
         self._renames = False
+        self._waiting: list[Step] = []  # a disturbance, and the calls that it has so far
 
     @classmethod
     def of(cls, scene: Scene, program: Program) -> "Player":
+        if program.is_proxied:
+            scene.need("database")
+            scene.start_over(proxied=True)
         scene.embedder.vectors.update(program.vectors)
         scene.query, scene.goes_on, scene.unusual = program.query, True, program.unusual
         scene.direction = scene.embedder.embed(program.query).astype(float)
@@ -66,6 +70,9 @@ class Player:
             names = {user: scene.user_named(user) for user in step.users if user}
             [step] = with_users(Program((step,), {}, ""), names).steps
         given = dict(step.given)
+        waiting, self._waiting = self._waiting, []
+        if step.action in ("fail", "hold"):
+            return self._waiting.append(step)
         if step.action == "wait":
             return scene.clock.advance(given["seconds"])
         if step.action == "reopen":
@@ -77,12 +84,25 @@ class Player:
         if "id" in given:
             given["id"] = self._assigned.get(given["id"], given["id"])
         scene.store = scene.handles[0]
+        if waiting and step.action in disturbances.CALLS:
+            return self._disturb(*waiting, step._replace(given=given, refusable=False))
         with scene.through(scene.handles[step.handle - 1]):
             if step.action in EXPECTATIONS:
                 EXPECTATIONS[step.action](scene, **given)
             elif step.action != "open":
                 self._call(step._replace(given=given))
         return None
+
+    def _disturb(self, event: Step, *calls: Step) -> None:
+        scene = self.scene
+        with scene.through(scene.handles[calls[0].handle - 1]):
+            if event.action == "fail":
+                disturbances.despite(scene, event, *calls)
+            elif len(calls) == 2:
+                disturbances.overlap(scene, event, *calls)
+            else:
+                self._waiting = [event, *calls]
+        self._assigned |= {ours: own for own, ours in scene.names.items()}
 
     def _call(self, step: Step) -> None:
         scene, given = self.scene, step.given

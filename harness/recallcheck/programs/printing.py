@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from recallcheck.hosting.dependencies import WAYS
 from recallcheck.model.values import Memory
 from recallcheck.oracle.reference import true_score
 from recallcheck.oracle.steps import CALLS, EVENTS, Program, Step
@@ -70,6 +71,7 @@ def as_source(program: Program) -> list[str]:
     vectors = {text: _numbers(program.vectors[text]) for text in texts if text in program.vectors}
     settings: dict[str, object] = {"query": program.query, "metric": program.metric}
     settings |= {"unusual": True} if program.unusual else {}
+    settings |= {"proxied": True} if program.is_proxied else {}
     lines = [f"store.begin({', '.join(_parts([], settings))})"]
     for text, vector in vectors.items():
         is_short = len(program.vectors[text]) < DIM
@@ -91,6 +93,8 @@ def _statement(step: Step, is_last: bool) -> list[str]:
     store = "store" if step.handle == 1 else f"store.handle({step.handle})"
     if step.refusable or (step.is_read and not is_last):
         store += ".unjudged"
+    if step.action in ("fail", "hold"):
+        return call(f"store.{step.action}", [], step.given)
     if step.action in EVENTS:
         return call(f"store.{step.action}", list(step.given.values()), {})
     if len(step.memories) > 1 or len(literal(step.memories)) > _WIDTH - 22:
@@ -118,10 +122,14 @@ def in_words(program: Program, ranks: bool = False) -> list[str]:
 
 
 def _words(program: Program, step: Step, ranks: bool) -> str:
+    if step.action in ("fail", "hold"):
+        return _disturbance(step)
     if step.action in EVENTS:
         seconds = timedelta(seconds=step.given.get("seconds", 0)).total_seconds()
         events = {"open": "open it", "reopen": "close every handle, and open a new one"}
         return events.get(step.action, f"move the clock by {seconds:g} s")
+    if step.action == "expect_answer":
+        return f"{step.given['by']} for {brief(step.given['user'], 60)}"
     if step.action not in CALLS:
         return f"read for {brief(step.given['user'], 60)}"
     if step.action == "forget" and len(step.given["ids"]) <= 3:
@@ -139,6 +147,18 @@ def _words(program: Program, step: Step, ranks: bool) -> str:
         for memory in memories
     ]
     return f"write {', '.join(each)}{refused}"
+
+
+def _disturbance(step: Step) -> str:
+    dependency, at = step.given["dependency"], step.given["at"]
+    if step.action == "hold":
+        where = " in another process" if step.given.get("elsewhere") else ""
+        return (
+            f"hold the next call at request {at} to the {dependency}, and make the one after{where}"
+        )
+    when = "from request {} on" if step.given["lasting"] else "at request {}"
+    fails = WAYS[dependency][step.given["how"]]
+    return f"in the next call the {dependency} {fails}, {when.format(at)}"
 
 
 def _notes(program: Program, memory: Memory, ranks: bool) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -104,6 +104,9 @@ class EngineTarget(Target):
     def directory(self) -> Iterator[Path]:
         yield self.server.lease.directory  # our own stores put nothing there
 
+    def database_url(self) -> AbstractContextManager[str | None]:
+        return nullcontext(self.server.address.url if self.server.address else None)
+
     def _connected(self) -> Connection:
         if self._connection is None:
             self._connection = self.server.connect()
@@ -142,10 +145,11 @@ class EngineTarget(Target):
     def _opened(self, held: _Held, env: StoreEnv) -> Iterator[Opened]:
         if held.connection is not (connection := self._connected()):
             held.driver, held.connection = connection.driver(held.driver.collection), connection
-        handles, driver = ExitStack(), held.driver
+        handles, driver, scheme = ExitStack(), held.driver, (env.url or "").partition(":")[0]
 
         def again(timeout: float) -> MemoryStore:
-            connection = handles.enter_context(closing(self.server.connect(timeout)))
+            place = self.server.place if env.url is None else Address(env.url, [scheme])
+            connection = handles.enter_context(closing(self.server.engine.connect(place, timeout)))
             return view_of(connection.driver(driver.collection), env.embedder, env.clock)
 
         def close_all() -> None:
@@ -156,7 +160,7 @@ class EngineTarget(Target):
         engine, place = self.server.engine.name, self.server.place
         elsewhere = partial(_open_elsewhere, engine, place, driver.collection)
         with handles:
-            store = view_of(driver, env.embedder, env.clock)
+            store = again(CALL_SECONDS) if env.url else view_of(driver, env.embedder, env.clock)
             yield Opened(store, again, close_all, elsewhere, driver)
 
     def _collection(self, dim: int, metric: str) -> _Held:

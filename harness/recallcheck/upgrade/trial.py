@@ -9,7 +9,7 @@ from functools import partial
 from recallcheck.hosting.calls import Hung
 from recallcheck.hosting.host import UnusableStore
 from recallcheck.model.errors import EngineRefused, EngineUnavailable, InvalidInput, Unsupported
-from recallcheck.oracle.outages import once_it_answers
+from recallcheck.oracle.restarts import once_it_answers
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.steps import Violation, seen, worse
 from recallcheck.oracle.target import Target

@@ -12,7 +12,7 @@ import numpy as np
 
 from mutants.store import CorrectStore, Floats, Row, Scored
 from recallcheck import DeterministicEmbedder, Embedder, StoreEnv, Traits
-from recallcheck.model.embedders import TextByText
+from recallcheck.model.embedders import TextByText, named
 from recallcheck.model.protocol import Vector
 
 _ASKED = ContextVar[str]("query")  # the text of this thread's search
@@ -41,7 +41,7 @@ class BagOfWords(CorrectStore):
     model: Embedder = WordCounts()
 
     def __init__(self, env: StoreEnv) -> None:
-        super().__init__(replace(env, embedder=self.model))
+        super().__init__(replace(env, embedder=named(self.model)))
 
     def cosine(self, vectors: Floats, query: Floats) -> Floats:
         return vectors @ query  # of unit vectors, and with the rounding of an ordinary store

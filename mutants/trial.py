@@ -172,4 +172,5 @@ def false_alarms(checks: Iterable[Check], judged: Iterable[Verdict]) -> list[Ver
         verdict
         for check, verdict in zip(checks, judged, strict=True)
         if verdict.outcome != ("unsupported" if lacking & set(check.needs) else "passed")
+        and verdict.harm is not Harm.RISK  # it scrubs nothing and knows no model, as most stores
     ]

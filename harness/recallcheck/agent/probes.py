@@ -28,7 +28,7 @@ from recallcheck.driver.address import Address
 from recallcheck.driver.interface import Collection
 from recallcheck.hosting.factory import Factory
 from recallcheck.hosting.other_process import handle_in_another_process
-from recallcheck.model.embedders import WordEmbedder
+from recallcheck.model.embedders import WordEmbedder, named
 from recallcheck.model.environment import StoreEnv
 from recallcheck.model.errors import InvalidInput
 from recallcheck.model.protocol import Embedder, MemoryStore
@@ -97,7 +97,7 @@ class AgentProbes:
                 provider.models[0],
             )
             env = StoreEnv(
-                embedder=self._embedder,
+                embedder=named(self._embedder),
                 clock=system_clock,
                 metric=store.collection.metric,
                 name=store.collection.name,

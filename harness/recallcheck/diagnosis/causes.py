@@ -158,6 +158,48 @@ CAUSES = {
         "Keep and compare times as instants, in UTC or as epoch numbers. A time without its zone "
         "is taken for local time, as by datetime.fromtimestamp(t) or a naive .timestamp().",
     ),
+    # Under the store
+    "failure_swallowed": (
+        "{disturbed} returns though the {dependency} failed, and memories are then gone or wrong",
+        "Let the error through. A reply that is cut short or has too few vectors is an error too.",
+    ),
+    "failure_harms": (
+        "{disturbed} raises when the {dependency} fails, and leaves memories gone or wrong",
+        "Ask the embedder and the model first. Then make the whole change in one transaction.",
+    ),
+    "outage_as_answer": (
+        "When the {dependency} fails, {disturbed} gives an empty or wrong answer",
+        "Let the error through. Never turn it into an empty result or a vector of zeros.",
+    ),
+    "retry_repeats": (
+        "When the {dependency} fails, {disturbed} tries again and stores a memory twice",
+        "Choose the id before the first try, and make the write an upsert.",
+    ),
+    "retry_storm": (
+        "When the {dependency} fails, {disturbed} asks it again and again with hardly a pause",
+        "Wait longer after each failure, and give up after a few.",
+    ),
+    "stays_broken": (
+        "Once the {dependency} has failed, the handle goes on raising",
+        "Connect again, roll back and release locks after an error. If it rests on purpose, as "
+        "behind a circuit breaker, declare Traits(settle=SECONDS).",
+    ),
+    "damage_hidden": (
+        "A damaged file is read as an empty store",
+        "Raise if a file cannot be read.",
+    ),
+    "damage_overwritten": (
+        "A damaged file is read as an empty store, and then overwritten",
+        "Raise if a file cannot be read, and leave it as it is.",
+    ),
+    "model_wipes": (
+        "Opening with another embedding model wipes the memories or their vectors",
+        "Refuse a model that does not match, or embed the stored texts again before any drop.",
+    ),
+    "model_hides": (
+        "Another embedding model hides the memories, and nothing says so",
+        "Refuse a model that does not match, or embed the stored texts again.",
+    ),
     # State between calls
     "stale_reader": (
         "A handle goes on answering from what it had before another handle's {write}",

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from recallcheck.diagnosis import changes, leaks, reads
+from recallcheck.diagnosis import changes, leaks, reads, troubles
 from recallcheck.diagnosis.case import GONE, OF_RANKING, Case, Confirmed, confirmed
 from recallcheck.oracle.steps import REMOVALS, Program
 from recallcheck.programs import editing as edit
@@ -10,6 +10,8 @@ from recallcheck.programs.conditions import own_ids, plain_users
 from recallcheck.results.evidence import Anomaly, Harm
 
 _OF_FACTS = ("get", "load", "keys", "put")
+# These steps are experiments themselves: each has seen a plain reopen keep the data.
+_SELF_EVIDENT = ("expect_damage_to_show", "expect_another_model")
 # What a replay lacks, and so what a fault needs if its replay passes.
 _BY_MARK = {"threads": "race", "process": "per_process", "reused_argument": "changed_argument"}
 
@@ -17,6 +19,12 @@ _BY_MARK = {"threads": "race", "process": "per_process", "reused_argument": "cha
 def cause_of(case: Case) -> Confirmed | None:
     """The widest need comes first: a fault that needs a reopen is one of reopening."""
     needs, harm = case.needs, case.violation.harm
+    if case.program.last.action in _SELF_EVIDENT:
+        return confirmed(cause) if (cause := case.violation.evidence.cause) else None
+    if "outage" in needs:
+        return troubles.of_an_outage(case)
+    if "overlap" in needs:
+        return confirmed("race")
     if "zone" in needs:
         zones = [step.given["zone"] for step in case.program.steps if "zone" in step.given]
         return confirmed("host_zone", subject=" and then ".join(zones))

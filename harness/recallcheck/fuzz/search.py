@@ -17,6 +17,7 @@ from recallcheck.programs.drawing import Draws, is_plain
 from recallcheck.programs.moves import Memories, Stage
 from recallcheck.programs.playing import Player
 from recallcheck.programs.rounds import refusals_of, stage_for
+from recallcheck.programs.troubles import drawn
 from recallcheck.results.evidence import Anomaly, Harm
 from recallcheck.runtime.signals import whole_cleanup
 
@@ -90,6 +91,8 @@ class Search:
             if not is_long and not draws.one_in(4):
                 yield from (partial(player.play, step) for step in rng.choice(kinds)())
         yield from bursts.last_look()
+        if scene.has("memories", "validation") and draws.one_in(4) and (trial := drawn(scene)):
+            yield trial
 
     def _play(self, scene: Scene, actions: Iterator[Action]) -> Violation | None:
         for action in actions:

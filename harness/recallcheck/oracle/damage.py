@@ -104,17 +104,12 @@ def _judge(scene: Scene, live: list[Memory], after: str) -> None:
         remember(scene, user, Fact.drawn(scene.rng).sentence)
     scene.close_all()
     theirs = {one for memory in lost for one in canaries_in(memory.content)}
-    words = {"cause": "damage_hidden", "title": "A damaged file is read as an empty store"}
-    fix = "Raise if a file cannot be read, and leave it as it is."
-    if len(theirs & readable - _readable(scene)) > len(live) // 2:
-        words = {
-            "cause": "damage_overwritten",
-            "title": "A damaged file is replaced by an empty one",
-        }
-        detail += ", and their texts, which could have been saved, are then overwritten"
-        lossy = Anomaly.EMPTIED
-        silent = silent.with_evidence(anomaly=lossy.value, harm=lossy.harm, detail=detail)
-    raise silent.with_evidence(**words, fix=fix)
+    if len(theirs & readable - _readable(scene)) <= len(live) // 2:
+        raise silent.with_evidence(cause="damage_hidden")
+    detail += ", and their texts are then overwritten"
+    raise silent.as_anomaly(Anomaly.EMPTIED).with_evidence(
+        detail=detail, cause="damage_overwritten"
+    )
 
 
 def _readable(scene: Scene) -> set[str]:

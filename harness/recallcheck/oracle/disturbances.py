@@ -24,7 +24,7 @@ from recallcheck.oracle.doubts import (
     resolve,
     states_after,
 )
-from recallcheck.oracle.recall import _scopes_for as scopes_for
+from recallcheck.oracle.recall import scopes_for
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.steps import Step, StoreRaised, Violation
 from recallcheck.results.evidence import Anomaly, Harm
@@ -182,7 +182,7 @@ def _as(anomaly: Anomaly | None, prefix: str) -> Iterator[None]:
         if anomaly is None or seen.harm is Harm.LEAK:
             raise
         detail = prefix + seen.evidence.detail
-        raise seen.with_evidence(anomaly=anomaly.value, harm=anomaly.harm, detail=detail) from None
+        raise seen.as_anomaly(anomaly).with_evidence(detail=detail) from None
 
 
 def _recover(scene: Scene, made: _Made, during: str) -> None:

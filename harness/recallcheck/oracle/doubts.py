@@ -17,8 +17,7 @@ from recallcheck.model.values import Memory
 from recallcheck.oracle.comparisons import as_list, assert_belong, why_absent
 from recallcheck.oracle.contents import expect_listed
 from recallcheck.oracle.lookups import memories_on
-from recallcheck.oracle.recall import _scopes_for as scopes_for
-from recallcheck.oracle.recall import expect_recall
+from recallcheck.oracle.recall import expect_recall, scopes_for
 from recallcheck.oracle.reference import Reference
 from recallcheck.oracle.scene import Scene, expectation
 from recallcheck.oracle.search import expect_own_hits
@@ -220,14 +219,8 @@ def expect_kept(scene: Scene, user: str, briefly: bool = False) -> None:
     try:
         (_assert_recalled if scene.target.is_layer else _assert_stored)(scene, user, briefly)
     except Violation as violation:
-        is_raced = any(step.action == "hold" for step in scene.steps)
-        if (
-            is_raced
-            and violation.anomaly is Anomaly.STALE
-            and not isinstance(violation, StoreRaised)
-        ):
-            lost = Anomaly.LOST_UPDATE
-            raise violation.with_evidence(anomaly=lost.value, harm=lost.harm) from None
+        if violation.anomaly is Anomaly.STALE and "meanwhile" in scene.facts:
+            raise violation.as_anomaly(Anomaly.LOST_UPDATE) from None
         raise
     _note_a_part(scene, user)
 
@@ -264,7 +257,7 @@ def _assert_stored(scene: Scene, user: str, briefly: bool) -> None:
         if scene.has("search") and not (briefly and walks(scene)):
             _assert_found(scene, user, written, live)
     except Violation as violation:
-        if violation.evidence.facts.get("field") == "memory_id":
+        if violation.anomaly in (Anomaly.ALTERED, Anomaly.STALE):
             _assert_no_copy(scene, user, written)
         raise
 
@@ -291,11 +284,12 @@ def _assert_found(scene: Scene, user: str, written: list[Memory], live: dict[str
 
 
 def _assert_no_copy(scene: Scene, user: str, written: list[Memory]) -> None:
-    """A second copy under a new id would pass for a memory whose id was changed."""
-    shown = {memory.memory_id: memory.content for memory in _shown(scene, user, written)}
-    for text, times in Counter(shown.values()).most_common(1):
-        if times > 1:
-            raise scene.violation(Anomaly.REPEATED, f"{brief(text)} is stored {times} times")
+    """A second copy would pass for a memory whose id or text was changed."""
+    shown = _shown(scene, user, written[:1])
+    for values in [m.content for m in shown], [m.memory_id for m in shown]:
+        for value, times in Counter(values).most_common(1):
+            if times > 1:
+                raise scene.violation(Anomaly.REPEATED, f"{brief(value)} is stored {times} times")
 
 
 def _note_a_part(scene: Scene, user: str) -> None:

@@ -62,9 +62,7 @@ def expect_another_model(scene: Scene, dim: int, user: str | None = None) -> Non
     except Violation as broken:
         if broken.anomaly not in (Anomaly.MISSING, Anomaly.EMPTIED, Anomaly.UNFINDABLE):
             raise found if found and found.harm is Harm.LOSS else broken from None
-        title = "Opening with another embedding model wipes the memories"
-        fix = "Refuse a model that does not match, or embed the stored texts again before any drop."
-        raise broken.with_evidence(cause="model_wipes", title=title, fix=fix) from None
+        raise broken.with_evidence(cause="model_wipes") from None
     if found is not None:
         raise found
     if not is_refused and not model.is_used:
@@ -77,13 +75,13 @@ def _under(scene: Scene, model: OtherModel, live: list[Memory]) -> Violation | N
     try:
         hidden = [memory for memory in live if not _is_found(scene, model, memory)]
     finally:
+        call = scene.last_call
         _write_one(scene)  # a store may look at the width only when it writes
+        scene.last_call = call
     if hidden:
         detail = f"with the model {model.name}, {len(hidden)} of {len(live)} memories are not found"
         found = scene.violation(Anomaly.MISSING, detail, brief(hidden[0].content), "no error")
-        title = "Another embedding model hides the memories, and nothing says so"
-        fix = "Refuse a model that does not match, or embed the stored texts again."
-        return found.with_evidence(cause="model_hides", title=title, fix=fix)
+        return found.with_evidence(cause="model_hides")
     after, own = _sent(scene), canaries_in(" ".join(memory.content for memory in live))
     if model.is_used and any(after.count(one) == before.count(one) for one in own):
         detail = f"with the model {model.name}, it answers from vectors that it did not make again"

@@ -45,13 +45,13 @@ def remember(scene: Scene, user: str, text: str, may_refuse: bool = False, **sco
             scene.embedder.plant(text, _WORDS.embed(text))
             scene.write([scene.memory(user_id=user, content=text)])
         else:
-            scene.call("remember", user, text, **_scopes_for(scene, "remember", scopes))
+            scene.call("remember", user, text, **scopes_for(scene, "remember", scopes))
             scene.reference.insert_batch(
                 [scene.memory(user_id=user, content=text, metadata=scopes)]
             )
 
 
-def _scopes_for(scene: Scene, method: str, scopes: dict[str, str]) -> dict[str, str]:
+def scopes_for(scene: Scene, method: str, scopes: dict[str, str]) -> dict[str, str]:
     return {name: scopes.get(name, _USUAL) for name in scene.target.scopes.get(method, ())}
 
 
@@ -67,7 +67,7 @@ def _recall(scene: Scene, user: str, query: str, scopes: dict[str, str]) -> list
         scene.script.asked = query
     written, live = _by_canary(scene), scene.reference.memories(user)
     try:
-        answer = scene.call("recall", user, query, **_scopes_for(scene, "recall", scopes))
+        answer = scene.call("recall", user, query, **scopes_for(scene, "recall", scopes))
     except StoreRaised as raised:
         if live or raised.__cause__ is None or not is_deliberate(raised.__cause__):
             raise
@@ -152,6 +152,8 @@ def _explain_a_miss(scene: Scene, memory: Memory, fact: Fact) -> None:
         anomaly, facts = why_absent(scene, user, [memory.memory_id], 1, Anomaly.MISSED)
     elif scene.settling is not None and scene.settling.is_under_way():
         pass  # it is asked again
+    elif scene.facts:
+        pass  # a call was disturbed, and with nothing disturbed the fact comes at once
     elif _comes_late(scene, memory, fact):
         anomaly = Anomaly.LATE
     elif not scene.target.has_recalled and scene.script is not None and scene.script.exchanges:

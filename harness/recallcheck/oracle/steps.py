@@ -136,6 +136,9 @@ class Violation(AssertionError):
         copy.__cause__ = self.__cause__
         return copy.with_traceback(self.__traceback__)
 
+    def as_anomaly(self, anomaly: Anomaly) -> "Violation":
+        return self.with_evidence(anomaly=anomaly.value, harm=anomaly.harm)
+
     def __str__(self) -> str:
         return str(self.evidence)
 

@@ -56,7 +56,7 @@ def _one_handle(program: Program) -> Iterator[Program]:
     for step in steps:
         if step.action not in EVENTS and step.handle != handle:
             in_turn.append(Step("reopen"))
-        handle = step.handle if step.action != "wait" else handle
+        handle = step.handle if step.action not in EVENTS[2:] else handle
         in_turn.append(step._replace(handle=1))
     if len(in_turn) > len(steps):
         yield edit.with_steps(program, in_turn)
@@ -225,6 +225,8 @@ def _no_reserved_key(program: Program) -> Iterator[Program]:
 
 # In the order in which they are taken out, and in which a title has them.
 CONDITIONS = (
+    Condition("outage", "when a dependency fails", _steps("fail")),
+    Condition("overlap", "when two calls overlap", _steps("hold")),
     Condition("zone", "when the host is not on UTC", _no_zone),
     Condition("handle", "between two handles", _one_handle),
     Condition("reopen", "after a reopen", _steps("reopen")),

@@ -128,6 +128,8 @@ def _words(program: Program, step: Step, ranks: bool) -> str:
         seconds = timedelta(seconds=step.given.get("seconds", 0)).total_seconds()
         events = {"open": "open it", "reopen": "close every handle, and open a new one"}
         return events.get(step.action, f"move the clock by {seconds:g} s")
+    if step.action == "set_zone":
+        return f"set the host's TZ to {step.given['zone']}"
     if step.action == "expect_answer":
         return f"{step.given['by']} for {brief(step.given['user'], 60)}"
     if step.action not in CALLS:

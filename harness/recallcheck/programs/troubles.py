@@ -53,7 +53,7 @@ class Troubles:
         """`otherwise` is why nothing is judged, if no call met its disturbance."""
         scene, broken = self.scene, [kind for kind, n in self._requests.items() if n is None]
         scene.each(trials, self._alone)
-        scene.steps[:0] = self._past
+        scene.steps[:0], scene.facts = self._past, {}
         if not self.met:
             raise Unsupported("its calls go wrong with nothing disturbed" if broken else otherwise)
         scene.observed["disturbed"] = self.met
@@ -66,6 +66,7 @@ class Troubles:
         if scene.has("users"):
             self._past += scene.steps
             scene.steps.clear()
+        scene.facts = {}
         try:
             trial()
         except Violation:
@@ -90,12 +91,12 @@ class Troubles:
 
     # The parts of a program
 
-    def _cast(self) -> Memory:
-        """A new user's one memory."""
+    def _cast(self, memories: int = 1) -> Memory:
+        """The last memory of a new user."""
         scene = self.scene
         user = scene.user_named(f"u{next(self._numbers)}") if scene.has("users") else scene.user
         self._users.append(user)
-        memory = self._tell(user)
+        *_, memory = (self._tell(user) for _ in range(memories))
         if scene.settling is not None:
             expect_kept(scene, user)
         return memory
@@ -140,8 +141,8 @@ class Troubles:
 
     def _subject(self, kind: str) -> Memory:
         """A read has a second memory to tell the right answer from any answer."""
-        old = self._cast()
-        return self._tell(old.user_id) if kind == "ask" and self.scene.has("ranking") else old
+        is_ranked = kind == "ask" and self.scene.has("search", "ranking")
+        return self._cast(memories=2 if is_ranked else 1)
 
     def _conclude(self, *users: str) -> None:
         """The handle works again, and whatever waited in a queue has been served."""

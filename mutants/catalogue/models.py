@@ -9,7 +9,7 @@ from mutants.mutant import mutant
 from mutants.store import CorrectStore, Row
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="model_wipes")
 class NewWidthDropsTheVectors(CorrectStore):
     """A write at another width empties the vector table, and the rows stay. tobi/qmd#501"""
 
@@ -24,7 +24,7 @@ class NewWidthDropsTheVectors(CorrectStore):
         return [row for row in super().searchable(user_id) if row.vector]
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="model_hides")
 class RecallsOnlyTheActiveModel(GuardedLayer):
     """It filters out the facts of any other model, and never embeds them again.
 

@@ -7,7 +7,7 @@ from mutants.mutant import mutant
 from mutants.store.edits import RichStore
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="host_zone", first="zone")
 class WindowReadsStampsAsLocal(RichStore):
     """A window takes each stored UTC time for the host's own. semantica-agi/semantica#1073"""
 

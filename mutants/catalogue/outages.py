@@ -15,7 +15,7 @@ from recallcheck import Memory, StoreEnv
 from recallcheck.model.protocol import Vector
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="failure_swallowed")
 class CutReplyReplacesTheProfile(GuardedLayer):
     """The model's new profile is saved with no look at why it ended.
 
@@ -34,7 +34,7 @@ class CutReplyReplacesTheProfile(GuardedLayer):
             database.execute("INSERT INTO facts VALUES (?, ?, '')", [owner, fact])
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="outage_as_answer")
 class NoQueryVectorIsNoMatch(GuardedLayer):
     """A reply with no vector for the query reads as no memories. knowall-ai/mcp-reverie#16"""
 
@@ -45,7 +45,7 @@ class NoQueryVectorIsNoMatch(GuardedLayer):
             return []
 
 
-@mutant(harm="crash")
+@mutant(harm="crash", cause="retry_storm", first="a_write_meets")
 class RateLimitIsRetriedAtOnce(GuardedLayer):
     """Each 429 leads straight to the next request. tinyhumansai/openhuman#2904"""
 
@@ -60,7 +60,7 @@ class RateLimitIsRetriedAtOnce(GuardedLayer):
         return super().embed(text)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="failure_swallowed")
 class ShortBatchIsZipped(RichStore):
     """Texts are paired with vectors by position, however few came back. amd/gaia#3530"""
 
@@ -86,7 +86,7 @@ class ShortBatchIsZipped(RichStore):
         return super().vector(text, field)
 
 
-@mutant(harm="crash", raises=ConnectionError, on="pgvector")
+@mutant(harm="crash", cause="stays_broken", first="database", raises=ConnectionError, on="pgvector")
 class NeverReconnects(OnPostgres):
     """It connects once, so a lost connection fails every later call.
 

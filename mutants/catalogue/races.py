@@ -14,7 +14,7 @@ from mutants.store import CorrectStore, Row
 from recallcheck import Memory
 
 
-@mutant(harm="wrong")
+@mutant(harm="wrong", cause="race", first="two_handles")
 class TwoHandlesBothInsert(CorrectStore):
     """Two handles each find that an id is new, and each adds a row for it. lancedb/lancedb#2463"""
 
@@ -31,7 +31,7 @@ class TwoHandlesBothInsert(CorrectStore):
                 )
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="race", first="processes")
 class NotebookIsLockedInOneProcess(Layer):
     """It reads the notebook, asks the model and replaces it, under a lock of its own process.
 
@@ -58,7 +58,7 @@ class NotebookIsLockedInOneProcess(Layer):
             super().forget_user(user_id)
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", cause="race", first="one_handle")
 class WritersPruneEachOthersVectors(CorrectStore):
     """A write compacts the vectors against the rows that it saw before it embedded.
 

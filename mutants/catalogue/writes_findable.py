@@ -5,7 +5,7 @@ from mutants.store import CorrectStore, Row
 from recallcheck import Memory
 
 
-@mutant(harm="loss")
+@mutant(harm="loss", first="odd_text")
 class LongTextGetsNoVector(CorrectStore):
     """A text beyond the model's context is stored with no vector. benclawbot/open-brain#60"""
 

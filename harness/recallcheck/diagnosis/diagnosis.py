@@ -143,7 +143,7 @@ class Diagnosis:
         if (cause := of_a_reused_argument(case)) is not None:
             return _with_cause(evidence, cause, case)
         case.violation = found
-        if evidence.anomaly in _DOWNSTREAM:
+        if evidence.anomaly in _DOWNSTREAM and case.program.last.action != "expect_kept":
             self._read_plainly(case)
         for root in self._roots:
             if self._is_behind(root, case, evidence):

@@ -6,7 +6,7 @@ from recallcheck.diagnosis import changes, leaks, reads, troubles
 from recallcheck.diagnosis.case import GONE, OF_RANKING, Case, Confirmed, confirmed
 from recallcheck.oracle.steps import REMOVALS, Program
 from recallcheck.programs import editing as edit
-from recallcheck.programs.conditions import own_ids, plain_users
+from recallcheck.programs.conditions import BY_NAME, own_ids, plain_users
 from recallcheck.results.evidence import Anomaly, Harm
 
 _OF_FACTS = ("get", "load", "keys", "put")
@@ -117,15 +117,18 @@ def of_a_reused_argument(case: Case) -> Confirmed | None:
 
 
 def is_lost_to_search(case: Case) -> bool:
-    """Whether an update took a memory out of the index for good, as one that wipes its vector."""
+    """Whether an update or an unusual text keeps a memory out of the index for good."""
     program, target = case.program, case.target
-    if not any(step.action == "update" for step in program.steps) or target.traits.min_recall < 1:
+    is_edited = any(step.action == "update" for step in program.steps)
+    if not (is_edited or BY_NAME["odd_text"].taken_out(program)) or target.traits.min_recall < 1:
         return False
     if (plain := case.read_by("search")) is None:
         return False
     case.program = plain
-    is_lasting = case.fails(plain if target.lacks("second_handle") else case.after_a_reopen())
-    return is_lasting and case.passes(edit.keeping(plain, lambda step: step.action != "update"))
+    if not case.fails(plain if target.lacks("second_handle") else case.after_a_reopen()):
+        return False
+    unedited = [edit.keeping(plain, lambda step: step.action != "update")] if is_edited else []
+    return any(map(case.passes, [*unedited, *BY_NAME["odd_text"].taken_out(plain)]))
 
 
 def _among_strangers(program: Program) -> Program:

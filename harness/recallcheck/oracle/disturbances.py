@@ -190,13 +190,14 @@ def _recover(scene: Scene, made: _Made, during: str) -> None:
     user, call = made.call.users[0], scene.last_call
     if made.raised is not None or scene.facts["dependency"] == "database":
         probe = question(scene, user, scene.memory(content="any note"))
-        for pause in () if scene.stays_broken else (*_RECOVERY, scene.traits.settle):
+        pauses = (*_RECOVERY, scene.traits.settle)
+        for pause in pauses[:3] if scene.target.stays_broken else pauses:
             time.sleep(pause)
             _make(scene, tried := _Made(probe, probe, probe), scene.store)
             if tried.raised is None or not scene.reference.memories(user):
                 break
         else:
-            scene.stays_broken = True
+            scene.target.stays_broken = True
             detail = f"after {during}, the handle goes on failing"
             facts = {"method": probe.action, "error": "an error, after an outage,"}
             raise scene.violation(Anomaly.RAISED, detail, origin="outage", **facts)

@@ -151,6 +151,9 @@ class Settling:
         new = [m for step in writes for m in step.memories if m.user_id == user]
         new = [memory for memory in new if memory.content in texts]
         dead = [m for m in scene.reference.written if m.user_id == user and m.content not in texts]
+        either = [one for doubt in scene.doubts for one in doubt.states.values() if len(one) > 1]
+        unsure = {state.content for states in either for state in states if state is not None}
+        new, dead = ([m for m in some if m.content not in unsure] for some in (new, dead))
         if read.action == "search":
             new, dead = list(sample(new)), list(sample(dead))
         if not new and not dead:

@@ -1,7 +1,9 @@
 """A store that is reopened with another embedding model, and then with its first one again."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from recallcheck.hosting.host import UnusableStore
 from recallcheck.hosting.lent_embedder import OtherModel
@@ -16,6 +18,8 @@ from recallcheck.oracle.vectors import DIM
 from recallcheck.results.evidence import Anomaly, Harm, brief
 
 __tracebackhide__ = True
+
+_T = TypeVar("_T")
 
 
 @contextmanager
@@ -70,23 +74,46 @@ def expect_another_model(scene: Scene, dim: int, user: str | None = None) -> Non
 
 
 def _under(scene: Scene, model: OtherModel, live: list[Memory]) -> Violation | None:
-    before = _sent(scene)
+    before, own = _sent(scene), canaries_in(" ".join(memory.content for memory in live))
     scene.store = scene.second_handle()
-    try:
-        hidden = [memory for memory in live if not _is_found(scene, model, memory)]
-    finally:
-        call = scene.last_call
-        _write_one(scene)  # a store may look at the width only when it writes
-        scene.last_call = call
+    deadline = time.monotonic() + scene.traits.settle  # it may embed them again in the background
+
+    def left(find: Callable[[], list[_T]]) -> list[_T]:
+        while (found := find()) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return found
+
+    def not_embedded_again() -> list[str]:
+        after = _sent(scene)
+        return [one for one in own if model.is_used and after.count(one) == before.count(one)]
+
+    with _unsettled(scene):
+        try:
+            hidden = left(lambda: [one for one in live if not _is_found(scene, model, one)])
+        finally:
+            call = scene.last_call
+            _write_one(scene)  # a store may look at the width only when it writes
+            scene.last_call = call
     if hidden:
         detail = f"with the model {model.name}, {len(hidden)} of {len(live)} memories are not found"
         found = scene.violation(Anomaly.MISSING, detail, brief(hidden[0].content), "no error")
         return found.with_evidence(cause="model_hides")
-    after, own = _sent(scene), canaries_in(" ".join(memory.content for memory in live))
-    if model.is_used and any(after.count(one) == before.count(one) for one in own):
+    if left(not_embedded_again):
         detail = f"with the model {model.name}, it answers from vectors that it did not make again"
         return scene.violation(Anomaly.MIXED_MODELS, detail, "an error, or new vectors")
     return None
+
+
+@contextmanager
+def _unsettled(scene: Scene) -> Iterator[None]:
+    """The reads that wait for a write search by its text, and so would embed that again."""
+    settling, scene.settling = scene.settling, None
+    try:
+        yield
+    finally:
+        scene.settling = settling
+        if settling is not None:
+            settling.wrote()
 
 
 def _is_found(scene: Scene, model: OtherModel, memory: Memory) -> bool:

@@ -65,7 +65,6 @@ class Scene(Data):
         self.worst: Violation | None = None
         self.last_call = ""
         self.slowest = 0.0  # seconds, of a call that was timed
-        self.stays_broken = False  # after an outage, so that it is not waited for again
         self._thread, self._is_proxied = threading.get_ident(), False
         self._open()
 

@@ -66,6 +66,7 @@ class Target(ABC):
     is_layer = False  # it has `remember` and `recall`, and no `insert_batch`
     scopes: Mapping[str, Collection[str]] = {}  # those that each of the two names
     has_recalled = False  # a plain fact, which shows that it understands the scripted model
+    stays_broken = False  # it was seen to after an outage, and is not waited for so long again
     provider: ModelProvider | None = None
     shares = False  # whether `open_for` saves anything
     planned: Collection[str] = ()  # ids of the checks that are sure to be judged on it

@@ -154,7 +154,8 @@ class Diagnosis:
         cause = None
         with suppress(Spent):
             # If it is broken in another way without one of them, nothing has been told apart.
-            cause = None if case.unsure & case.needs else cause_of(case)
+            is_told_apart = not case.unsure & case.needs or "outage" in case.needs - case.unsure
+            cause = cause_of(case) if is_told_apart else None
         small = self._example(case, replace(evidence, needs=sorted(case.needs)))
         small = (
             _titled(small, case.needs - case.unsure)

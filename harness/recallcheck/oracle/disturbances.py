@@ -6,9 +6,11 @@ If a call returned, it happened. If it raised, it may have. A read raises or is 
 import contextvars
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, permutations, product
 from typing import Any
 
@@ -128,6 +130,16 @@ def undisturbed(scene: Scene, step: Step) -> None:
     admit(scene, states_after(scene, [[made.effect]]))
 
 
+def await_a_queue(scene: Scene, before: Counter[str]) -> None:
+    """Until the requests that a call left to the background have begun, and have ceased."""
+    requests = scene.dependencies.requests
+    _wait(lambda: requests != before, 10 * _GRACE)
+    for _ in range(scene.sizes.points):
+        _wait(partial(requests.__ne__, seen := requests.copy()), 2 * _GRACE)
+        if requests == seen:
+            return
+
+
 # Outages
 
 
@@ -138,7 +150,7 @@ def despite(scene: Scene, fault: Step, step: Step) -> bool:
         with hurried(outage):
             _make(scene, made, scene.store)
         is_storm = outage.is_storm and outage.dependency != "database"
-        if scene.settling is not None and not step.is_read:
+        if scene.settling is not None and not step.is_read and made.raised is None:
             _let_a_queue_meet(outage)
     _enter(scene, fault, [made])
     if made.raised is not None and not outage.failed:

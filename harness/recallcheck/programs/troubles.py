@@ -15,7 +15,7 @@ from recallcheck.hosting.dependencies import WAYS
 from recallcheck.model.canaries import Fact
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.values import Memory
-from recallcheck.oracle.disturbances import despite, overlap, undisturbed
+from recallcheck.oracle.disturbances import await_a_queue, despite, overlap, undisturbed
 from recallcheck.oracle.doubts import expect_kept, question
 from recallcheck.oracle.recall import remember
 from recallcheck.oracle.scene import Scene
@@ -173,7 +173,7 @@ class Troubles:
         undisturbed(scene, call)
         scene.slowest = max(scene.slowest, time.monotonic() - began)
         if scene.settling is not None and not call.is_read:
-            expect_kept(scene, old.user_id)  # whose own requests then count too, to no harm
+            await_a_queue(scene, before)
         self._requests[kind] = requests - before
         self._conclude(old.user_id)
 

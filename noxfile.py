@@ -219,7 +219,7 @@ def images(session: nox.Session) -> None:
 @nox.session
 def mutants(session: nox.Session) -> None:
     """Check that the contract catches every broken store. -- --all shows which checks do."""
-    _install(session, extras="")
+    _install(session, extras="[pgvector]")
     session.run("python", "-m", "mutants", *session.posargs)
 
 

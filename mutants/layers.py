@@ -4,8 +4,9 @@ import json
 import queue
 import sqlite3
 import threading
+import time
 import urllib.request
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -115,10 +116,19 @@ class InTheBackground(Layer):
 
     def work(self) -> None:
         for user_id, text in iter(self.waiting.get, None):
-            super().remember(user_id, text)
+            for pause in 0.1, 0.2, 0.4, 0.8, 1.6, 3.2:
+                with suppress(Exception):
+                    super().remember(user_id, text)
+                    break
+                time.sleep(pause)
+            self.waiting.task_done()
 
     def remember(self, user_id: str, text: str) -> None:
         self.waiting.put((user_id, text))
+
+    def forget_user(self, user_id: str) -> None:
+        self.waiting.join()
+        super().forget_user(user_id)
 
     def close(self) -> None:
         self.waiting.put(None)

@@ -17,6 +17,7 @@ async function embed(env, input) {
   });
   const { data, error } = await json(response);
   if (error) throw new Error(error.message);
+  if (data.length !== input.length) throw new Error("the embedder gave too few vectors");
   return data.map(({ embedding }) => {
     const vector = [...new Float32Array(Uint8Array.from(Buffer.from(embedding, "base64")).buffer)];
     const length = Math.sqrt(dot(vector, vector));

@@ -184,6 +184,10 @@ CAUSES = {
         "Connect again, roll back and release locks after an error. If it rests on purpose, as "
         "behind a circuit breaker, declare Traits(settle=SECONDS).",
     ),
+    "queued_write": (
+        "A write that is still queued lands after a later delete",
+        "Put deletes through the same queue, or have them wait for it or cancel what it holds.",
+    ),
     "damage_hidden": (
         "A damaged file is read as an empty store",
         "Raise if a file cannot be read.",

@@ -49,7 +49,7 @@ def cause_of(case: Case) -> Confirmed | None:
     if "many" in needs and (cap := reads.of_many(case)) is not None:
         return cap
     if needs & set(REMOVALS):
-        return changes.of_a_removal(case)
+        return troubles.of_a_queue(case) or changes.of_a_removal(case)
     if case.anomaly is Anomaly.MISORDERED:
         return reads.of_a_timeline(case)
     if case.read in _OF_FACTS and (of_facts := changes.of_facts(case)) is not None:

@@ -232,8 +232,9 @@ def overlap(scene: Scene, held: Step, first: Step, second: Step) -> bool:
     if len({made.call.users[0] for made in calls}) > 1:
         scene.marks.add("threads")  # by which a lost memory is looked for with the other user
     states = states_after(scene, list(_orders(calls, in_any_order=not is_serial)))
-    before = {key: [scene.reference.memories(key[0]).get(key[1])] for key in states}
-    admit(scene, states)
+    passing = states_after(scene, [[made.effect] for made in calls])  # which the other may undo
+    before = {key: [scene.reference.memories(key[0]).get(key[1])] for key in states | passing}
+    admit(scene, states := before | states, passing=passing)
     for made in calls:
         if made.step.is_read and made.raised is None:
             with _as(Anomaly.UNSERIAL, "beside another call, "):

@@ -63,11 +63,13 @@ def _after(scene: Scene, calls: Sequence[Step]) -> Reference:
     return reference
 
 
-def admit(scene: Scene, states: States, is_batch: bool = False) -> None:
-    """The store may now have each of these memories in any of its states."""
+def admit(
+    scene: Scene, states: States, is_batch: bool = False, passing: States | None = None
+) -> None:
+    """The store may now have each of these memories in any of its states, and in no passing one."""
     for key, options in states.items():
-        for state in reversed(options):  # so that each is known to have been written
-            _set(scene, key, state)
+        for state in reversed([*options, *(passing or {}).get(key, ())]):
+            _set(scene, key, state)  # so that each is known to have been written
     scene.doubts.append(Doubt(dict(states), len(scene.calls), is_batch))
 
 

@@ -17,7 +17,7 @@ from recallcheck.model.errors import Unsupported
 from recallcheck.model.values import Memory
 from recallcheck.oracle.disturbances import await_a_queue, despite, overlap, undisturbed
 from recallcheck.oracle.doubts import expect_kept, question
-from recallcheck.oracle.recall import remember
+from recallcheck.oracle.recall import expect_recall, remember
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.steps import Step, Violation
 from recallcheck.oracle.timeline import walks
@@ -239,6 +239,9 @@ class Troubles:
         other = other._replace(handle=2 if where == "another" else 1)
         hold = hold.giving(elsewhere=True) if where == "process" else hold
         self.met += overlap(scene, hold, held, other)
+        for call, user in (held, theirs.user_id), (other, old.user_id):
+            if where == "user" and (fact := Fact.of(call.given.get("text", ""))) is not None:
+                expect_recall(scene, fact.question, user)  # a layer has no listing to show it
         self._conclude(*dict.fromkeys([old.user_id, theirs.user_id]))
 
 

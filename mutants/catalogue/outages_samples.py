@@ -1,8 +1,7 @@
 """One store for each way to meet an outage badly that no other mutant has."""
 
-import json
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -72,15 +71,6 @@ class RetriesUnderANewId(OnPostgres):
                 return self.attempt(statement, arguments)
 
 
-@mutant(harm="wrong", cause="failure_swallowed", first="change_meets_a_failing_data", on="pgvector")
-class LogsAFailedDelete(OnPostgres):
-    """A delete that cannot reach the database returns as if it had."""
-
-    def delete_rows(self, user: str, ids: Sequence[str]) -> None:
-        with suppress(self.lost):
-            super().delete_rows(user, ids)
-
-
 @mutant(harm="wrong", cause="outage_as_answer", first="read_meets_a_failing_data", on="pgvector")
 class NoDatabaseIsNoRows(OnPostgres):
     """A read that cannot reach the database gives no memories."""
@@ -89,27 +79,3 @@ class NoDatabaseIsNoRows(OnPostgres):
         with suppress(self.lost):
             return super().rows(user_id)
         return []
-
-
-@mutant(harm="loss", cause="damage_overwritten", first="damaged")
-class AnUnreadableFileIsEmpty(Layer):
-    """It keeps one JSON file, and starts afresh where that does not parse."""
-
-    def load(self) -> dict[str, list[Any]]:
-        try:
-            return dict(json.loads((self.env.directory / "facts.json").read_bytes()))
-        except (FileNotFoundError, ValueError):
-            return {}
-
-    def rows(self, owner: str) -> list[Any]:
-        return self.load().get(owner, [])
-
-    def put_all(self, owner: str, rows: list[Any]) -> None:
-        (self.env.directory / "facts.json").write_text(json.dumps(self.load() | {owner: rows}))
-
-    def keep(self, owner: str, fact: str) -> None:
-        row = fact, json.dumps(self.embed(fact))
-        self.put_all(owner, [*self.rows(owner), row])
-
-    def forget_user(self, user_id: str) -> None:
-        self.put_all(user_id, [])

@@ -40,8 +40,11 @@ def _drawn(scene: Scene, subject: str | None = None) -> Fact:
     return Fact.drawn(secrets.SystemRandom() if is_native else scene.rng, subject)
 
 
-def _plant(scene: Scene) -> list[_Doomed]:
-    """One for each kind of delete. `scene.user` is to be erased whole, and bob keeps something."""
+def _plant(scene: Scene, apart: bool = False) -> list[_Doomed]:
+    """One for each kind of delete. `scene.user` is to be erased whole, and bob keeps something.
+
+    `apart` gives each kind a user of its own, so that none clears up after another.
+    """
     if not any(map(scene.has, REMOVALS)):
         scene.need("forget_user")
     bob, doomed = scene.user_named("bob"), list[_Doomed]()
@@ -53,7 +56,7 @@ def _plant(scene: Scene) -> list[_Doomed]:
         expect_recall(scene, fact.question)  # so that no work on it is left in the background
         return [_Doomed(fact, scene.user, "forget_user", partial(scene.forget_user, scene.user))]
     if scene.has("insert_batch"):
-        doomed += _memories(scene, bob)
+        doomed += _memories(scene, bob, apart and scene.has("users"))
     if scene.has("facts"):
         for user, by in (bob, "delete"), (scene.user, "forget_user"):
             if scene.has(by):
@@ -67,22 +70,23 @@ def _plant(scene: Scene) -> list[_Doomed]:
     return doomed
 
 
-def _memories(scene: Scene, bob: str) -> list[_Doomed]:
+def _memories(scene: Scene, bob: str, apart: bool) -> list[_Doomed]:
     def rewrite(memory: Memory) -> None:
         scene.write([replace(memory, content=_drawn(scene).sentence)])
 
     ways: dict[str, Callable[[Memory], object]] = {
         "forget": lambda memory: scene.forget([memory]),
-        "forget_where": lambda _: scene.forget_where(_WHERE, bob),
+        "forget_where": lambda memory: scene.forget_where(_WHERE, memory.user_id),
         "update": lambda memory: scene.update(memory, content=_drawn(scene).sentence),
         "a rewrite": rewrite,
         "forget_user": lambda _: scene.forget_user(scene.user),
     }
     needs = {"a rewrite": ["replace"], "forget_where": ["forget_where", "metadata"]}
     drawn = {by: _drawn(scene) for by in ways if scene.has(*needs.get(by, [by]))}
+    users = {by: scene.user_named(f"bob{n}") if apart else bob for n, by in enumerate(ways)}
     batch = [
         scene.memory(
-            user_id=scene.user if by == "forget_user" else bob,
+            user_id=scene.user if by == "forget_user" else users[by],
             content=fact.sentence,
             metadata=dict(_WHERE) if by == "forget_where" else {},
         )
@@ -112,7 +116,7 @@ def _read(scene: Scene, doomed: list[_Doomed]) -> None:
 
 def _expect_gone(scene: Scene, within: str) -> None:
     """What outlasts a reopen is reported before what a close clears away."""
-    doomed = _plant(scene)
+    doomed = _plant(scene, apart=True)
     need_traces(scene, [one.fact.canary for one in doomed], within)
     _erase(doomed)
     looks = [scene.worst_of(lambda: expect_no_remains(scene, within))]

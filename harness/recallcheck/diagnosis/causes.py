@@ -200,6 +200,10 @@ CAUSES = {
         "Opening with another embedding model wipes the memories or their vectors",
         "Refuse a model that does not match, or embed the stored texts again before any drop.",
     ),
+    "model_drops": (
+        "Under another embedding model, a write returns and keeps nothing",
+        "Refuse a model that does not match when the store opens, and let a write's error through.",
+    ),
     "model_hides": (
         "Another embedding model hides the memories, and nothing says so",
         "Refuse a model that does not match, or embed the stored texts again.",

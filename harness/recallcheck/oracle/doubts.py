@@ -222,7 +222,9 @@ def expect_kept(scene: Scene, user: str, briefly: bool = False) -> None:
         (_assert_recalled if scene.target.is_layer else _assert_stored)(scene, user, briefly)
     except Violation as violation:
         if violation.anomaly is Anomaly.STALE and "meanwhile" in scene.facts:
-            raise violation.as_anomaly(Anomaly.LOST_UPDATE) from None
+            shown = _shown(scene, user, live := list(scene.reference.memories(user).values()))
+            if not all(any(_is(memory, one) for one in shown) for memory in live):
+                raise violation.as_anomaly(Anomaly.LOST_UPDATE) from None
         raise
     _note_a_part(scene, user)
 
@@ -272,17 +274,20 @@ def _assert_found(scene: Scene, user: str, written: list[Memory], live: dict[str
         if live.get(one := memory.memory_id) != memory:
             continue
         ids = [hit.memory.memory_id for hit in hits]
-        if one not in (ids[:1] if scene.has("ranking") else ids):
+        if one not in ids:
             anomaly, facts = why_absent(scene, user, [one], 1, Anomaly.UNFINDABLE)
             detail = f"{show_id(one)} is not found by its own text"
             raise scene.violation(anomaly, detail, show_id(one), show_ids(ids), **facts)
+        if one != ids[0] and scene.has("ranking"):
+            detail = f"{show_id(one)} does not come first for its own text"
+            raise scene.violation(Anomaly.MISRANKED, detail, show_id(one), show_ids(ids))
         if scene.has("ranking", "scores"):
             scores[one] = hits[0].score
     for one, other in product(scores, repeat=2):
         if not scores[one] >= scores[other] - _ALIKE * max(1, abs(scores[other])):
             detail = f"{show_id(one)} does not have the vector of its text"
             texts = f"a score of {scores[other]:.3g}", f"{scores[one]:.3g}"
-            raise scene.violation(Anomaly.UNFINDABLE, detail, *texts, ids=[one])
+            raise scene.violation(Anomaly.MISRANKED, detail, *texts)
 
 
 def _assert_no_copy(scene: Scene, user: str, written: list[Memory]) -> None:

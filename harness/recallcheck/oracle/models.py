@@ -10,10 +10,11 @@ from recallcheck.hosting.lent_embedder import OtherModel
 from recallcheck.model.canaries import Fact, canaries_in
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.values import Memory
-from recallcheck.oracle.doubts import ask, expect_kept, question, texts_in
+from recallcheck.oracle.doubts import ask, expect_kept, question, read_by, texts_in
 from recallcheck.oracle.recall import remember
 from recallcheck.oracle.scene import Scene, expectation_with_writes
 from recallcheck.oracle.steps import StoreRaised, Violation
+from recallcheck.oracle.timeline import walks
 from recallcheck.oracle.vectors import DIM
 from recallcheck.results.evidence import Anomaly, Harm, brief
 
@@ -48,11 +49,12 @@ def _sent(scene: Scene) -> list[str]:
 def expect_another_model(scene: Scene, dim: int, user: str | None = None) -> None:
     """It refuses the model, or embeds its memories again. Back on the first, it has them all."""
     user, model = user or scene.user, OtherModel(dim, dim / DIM)
-    live, found = list(scene.reference.memories(user).values()), None
+    live, seen = list(scene.reference.memories(user).values()), list[Violation]()
     is_refused = True
     with _configured(scene, model), suppress(UnusableStore, StoreRaised):
-        found = _under(scene, model, live)
+        _under(scene, model, live, seen)
         is_refused = False
+    found = min(seen, key=lambda one: one.anomaly.rank, default=None)
     words = "the same width" if dim == DIM else "another width"
     try:
         scene.store = scene.second_handle()
@@ -73,15 +75,9 @@ def expect_another_model(scene: Scene, dim: int, user: str | None = None) -> Non
         raise Unsupported("the store does not take its model from env.embedder")
 
 
-def _under(scene: Scene, model: OtherModel, live: list[Memory]) -> Violation | None:
+def _under(scene: Scene, model: OtherModel, live: list[Memory], seen: list[Violation]) -> None:
     before, own = _sent(scene), canaries_in(" ".join(memory.content for memory in live))
     scene.store = scene.second_handle()
-    deadline = time.monotonic() + scene.traits.settle  # it may embed them again in the background
-
-    def left(find: Callable[[], list[_T]]) -> list[_T]:
-        while (found := find()) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        return found
 
     def not_embedded_again() -> list[str]:
         after = _sent(scene)
@@ -89,19 +85,27 @@ def _under(scene: Scene, model: OtherModel, live: list[Memory]) -> Violation | N
 
     with _unsettled(scene):
         try:
-            hidden = left(lambda: [one for one in live if not _is_found(scene, model, one)])
-        finally:
+            hidden = _lasting(scene, lambda: [m for m in live if not _is_found(scene, model, m)])
+            if hidden:
+                count = f"{len(hidden)} of {len(live)}"
+                detail = f"with the model {model.name}, {count} memories are not found"
+                found = scene.violation(Anomaly.MISSING, detail, brief(hidden[0].content), "none")
+                seen.append(found.with_evidence(cause="model_hides"))
+        finally:  # a store may look at the width only when it writes
             call = scene.last_call
-            _write_one(scene)  # a store may look at the width only when it writes
+            seen += _write_one(scene, model)
             scene.last_call = call
-    if hidden:
-        detail = f"with the model {model.name}, {len(hidden)} of {len(live)} memories are not found"
-        found = scene.violation(Anomaly.MISSING, detail, brief(hidden[0].content), "no error")
-        return found.with_evidence(cause="model_hides")
-    if left(not_embedded_again):
+    if not seen and _lasting(scene, not_embedded_again):
         detail = f"with the model {model.name}, it answers from vectors that it did not make again"
-        return scene.violation(Anomaly.MIXED_MODELS, detail, "an error, or new vectors")
-    return None
+        seen.append(scene.violation(Anomaly.MIXED_MODELS, detail, "an error, or new vectors"))
+
+
+def _lasting(scene: Scene, find: Callable[[], _T]) -> _T:
+    """What is still found when the store has had its time for work in the background."""
+    deadline = time.monotonic() + scene.traits.settle
+    while (found := find()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return found
 
 
 @contextmanager
@@ -134,9 +138,20 @@ def _is_found(scene: Scene, model: OtherModel, memory: Memory) -> bool:
     return False
 
 
-def _write_one(scene: Scene) -> None:
+def _write_one(scene: Scene, model: OtherModel) -> list[Violation]:
     """For another user, who is then erased: a vector of another width may spoil later reads."""
-    if scene.has("users", "forget_user"):
+    if not scene.has("users", "forget_user"):
+        return []
+    other, text, seen = scene.user_named("bob"), Fact.drawn(scene.rng).sentence, list[Violation]()
+    call = question(scene, other, scene.memory(content=text))
+    for by in walks(scene)[:1]:  # which needs no vector, and so may answer where a search refuses
+        call = read_by(scene, by, text, other)
+    with suppress(StoreRaised):
+        remember(scene, other, text)
         with suppress(StoreRaised):
-            remember(scene, other := scene.user_named("bob"), Fact.drawn(scene.rng).sentence)
-            scene.forget_user(other)
+            if _lasting(scene, lambda: text not in texts_in(scene, call, ask(scene, call))):
+                detail = f"with the model {model.name}, a write returns and is not kept"
+                found = scene.violation(Anomaly.MISSING, detail, brief(text), "none")
+                seen.append(found.with_evidence(cause="model_drops"))
+        scene.forget_user(other)
+    return seen

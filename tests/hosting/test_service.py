@@ -167,6 +167,27 @@ def running(write, tmp_path):
             server.kill()
 
 
+EMBEDS = """
+def add(user, text, add=add):
+    import urllib.request
+    request = urllib.request.Request(os.environ["EMBED"], json.dumps({"input": text}).encode())
+    try:
+        assert json.load(urllib.request.urlopen(request))["data"]
+    except Exception:
+        return "Noted." if fault == "swallows" else 1 / 0
+    return add(user, text)
+
+class Handler"""
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("", "passed"), ("swallows", "failed")])
+def test_its_provider_can_fail(write, tmp_path, fault, outcome):
+    path = write("http", ("[env]\n", '[env]\nEMBED = "{provider_url}/embeddings"\n'), fault=fault)
+    (tmp_path / "server.py").write_text(SERVER.replace("\nclass Handler", EMBEDS))
+    with target_of(path) as target:
+        assert outcomes(target, "outages.a_failure_is_not_swallowed") == [outcome]
+
+
 def test_a_sound_server_fails_nothing_and_is_restarted_only_to_reopen(write, tmp_path):
     with target_of(write()) as target:
         starts = len(lines(tmp_path / "pids"))

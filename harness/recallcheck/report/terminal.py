@@ -151,7 +151,7 @@ def store_lines(target: TargetResult, width: int = _WIDTH) -> Iterator[Text]:
     yield Text(printable(f"{(target.store or {}).get('name', 'It')} declares {traits}"))
     groups = Counter(check.group for check in target.checks if check.outcome == "unsupported")
     if (target.store or {}).get("layer"):
-        yield Text("  It is a layer, so only the `recall` checks apply.")
+        yield Text("  It is a layer, so only what `remember` and `recall` show is judged.")
         groups = Counter(recall=groups["recall"]) + Counter()
     listed = ", ".join(f"{group} {count}" for group, count in groups.most_common())
     lines = _wrapped(f"unsupported, so not judged: {listed}", width - 2) if groups else []

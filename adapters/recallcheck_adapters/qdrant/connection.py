@@ -67,7 +67,9 @@ class QdrantConnection(Connection):
                     client.create_payload_index(collection.name, field, kind)
 
     def driver(self, collection: Collection) -> Driver:
-        if isinstance(self._link, LocalLink) and collection.temporary:
+        if isinstance(self._link, ServerLink):
+            self._link.allow_any_filter(collection.name)
+        elif collection.temporary:
             self._link.skip_syncs(collection.name)
         return QdrantDriver(self._link, collection, self.abilities)
 

@@ -16,7 +16,7 @@ from qdrant_client import QdrantClient, models
 from qdrant_client.http.exceptions import ResponseHandlingException
 
 from recallcheck import EngineUnavailable
-from recallcheck.driver import Address
+from recallcheck.driver import Address, EngineRefused
 from recallcheck_adapters.busy import NotServed, served, when_served
 from recallcheck_adapters.calls import refused, unavailable
 
@@ -25,6 +25,9 @@ _NO_VERSION_CHECK: dict[str, Any] = (
     {"check_compatibility": False} if "check_compatibility" in _KEYWORDS else {}
 )
 _LOCAL_METADATA = "metadata" in models.CreateCollection.model_fields  # from 1.16 on
+# Strict mode, as Qdrant Cloud sets it, refuses a filter on a field with no index. Metadata may have
+# any number of keys, so they cannot all have one. The server keeps its other limits.
+_ANY_FILTER = {"unindexed_filtering_retrieve": True, "unindexed_filtering_update": True}
 
 
 class ServerLink:
@@ -66,11 +69,24 @@ class ServerLink:
     def create(self, name: str, options: dict[str, Any], label: str) -> None:
         body = {key: as_json(value) for key, value in options.items()}
         body["vectors"] = body.pop("vectors_config")
-        self.request("PUT", f"/collections/{name}", body | {"metadata": {"recallcheck": label}})
+        body |= {"metadata": {"recallcheck": label}, "strict_mode_config": _ANY_FILTER}
+        self.request("PUT", f"/collections/{name}", body)
 
     def label(self, name: str) -> str:
-        metadata = self.request("GET", f"/collections/{name}")["config"].get("metadata")
-        return str((metadata or {}).get("recallcheck", ""))
+        return _label_in(self._config(name))
+
+    def allow_any_filter(self, name: str) -> None:
+        """For a collection of ours that was created under the server's own strict mode."""
+        config = self._config(name)
+        strict = config.get("strict_mode_config") or {}
+        refuses = strict.get("enabled") and any(strict.get(one) is False for one in _ANY_FILTER)
+        if refuses and _label_in(config):
+            # A key that may not change the collection can still make every other call.
+            with suppress(EngineRefused):
+                self.request("PATCH", f"/collections/{name}", {"strict_mode_config": _ANY_FILTER})
+
+    def _config(self, name: str) -> dict[str, Any]:
+        return dict(self.request("GET", f"/collections/{name}")["config"])
 
     def version(self) -> str:
         with self.calling() as client:
@@ -78,6 +94,10 @@ class ServerLink:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _label_in(config: dict[str, Any]) -> str:
+    return str((config.get("metadata") or {}).get("recallcheck", ""))
 
 
 def as_json(model: BaseModel) -> Any:

@@ -19,7 +19,7 @@ from recallcheck.runtime.serve import serve_for_store
 from recallcheck.targets.custom import CustomTarget, UnusableStore
 
 # No store that lives in a folder can have these.
-OUT_OF_REACH = {"restart", "our_limits", "database"}
+OUT_OF_REACH = {"restart", "our_limits", "database", "engine_paths"}
 _OF_A_LAYER = {"remember", "scopes"}  # which the correct store is not
 
 # The checks of the quick tier that write 1,000 rows, make 1,000 calls or start a process.

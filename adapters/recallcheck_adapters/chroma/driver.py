@@ -1,6 +1,6 @@
 """Row operations on a Chroma collection."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from secrets import token_hex
 from typing import Any, NamedTuple
 
@@ -80,6 +80,7 @@ ABILITIES = Abilities(
         "min_score": "Chroma's query has no threshold",
         "offset": "Chroma's query has no offset",
         "swap": "Chroma has no conditional write",
+        "hybrid": "only Chroma Cloud has a hybrid query",
     },
 )
 
@@ -191,16 +192,30 @@ class ChromaDriver(RevisionDriver):
         rows = self._whole(where={"owner": owner.hex()}, limit=most + 1)
         return None if len(rows) > most else [row for row in rows if row.key != _REVISION]
 
+    def scan(self, owner: bytes | None, page_size: int) -> Iterator[Row]:
+        wanted, offset = None if owner is None else {"owner": owner.hex()}, 0
+        while page := self._whole(where=wanted, limit=page_size, offset=offset):
+            yield from page
+            offset += page_size
+
     def _whole(self, **request: Any) -> list[Row]:
         found = self._get(**request, include=[self._texts, "metadatas"])
         return list(map(self._layout.read, found["ids"], found[self._texts], found["metadatas"]))
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
         wanted = selected(request.owner, request.selection)
+        return self._nearest(request.vector, request.limit, wanted)
+
+    def nearest_of_all(self, vector: Vector, limit: int) -> list[tuple[Row, float]]:
+        return self._nearest(vector, limit, None)
+
+    def _nearest(
+        self, vector: Vector, limit: int, wanted: dict[str, Any] | None
+    ) -> list[tuple[Row, float]]:
         found = self._link.call(
             self._rows.query,
-            query_embeddings=[request.vector],
-            n_results=request.limit,
+            query_embeddings=[vector],
+            n_results=limit,
             where=wanted,
             include=[self._texts, "metadatas", "distances"],
         )

@@ -79,11 +79,14 @@ class MilvusConnection(Connection):
             "swap": "Milvus has no conditional write",
             "deep_pages": "Milvus refuses a query whose offset and limit pass 16,384",
             "update": "Milvus writes a JSON field whole, and cannot merge keys into it",
+            "fused_filter": "Milvus filters each search of a hybrid query, and not the whole",
         }
         product, version = self._identity
         lite = product == "Milvus Lite"
         if no_order := _why_no_order(lite, version):
             lacks |= dict.fromkeys(("recall_page", "recall_after"), no_order)
+        if not lite and re.match(r"2\.[0-3]\.", version):
+            lacks["hybrid"] = "Milvus has a hybrid search from 2.4 on"
         return Abilities(
             exact_search=product != _CLOUD,
             always_tagged=True,

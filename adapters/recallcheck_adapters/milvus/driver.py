@@ -2,8 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Any
+
+from pymilvus import AnnSearchRequest, RRFRanker
 
 from recallcheck.driver import (
     Abilities,
@@ -11,6 +14,7 @@ from recallcheck.driver import (
     Driver,
     EngineRefused,
     Group,
+    Hybrid,
     IndexUse,
     Nearest,
     Parameter,
@@ -20,6 +24,7 @@ from recallcheck.driver import (
     Selection,
     SortKey,
     Tuning,
+    Vector,
     write_batches,
 )
 from recallcheck_adapters.calls import INDEX_SECONDS, wait_for
@@ -112,7 +117,26 @@ class MilvusDriver(Driver):
         found = self._call("query", filter=_among(owner, keys), output_fields=_OUTPUT)
         return [_row(entity) for entity in found]
 
+    def scan(self, owner: bytes | None, page_size: int) -> Iterator[Row]:
+        wanted = "" if owner is None else owned_by(owner)
+        pages = self._call(
+            "query_iterator", batch_size=page_size, filter=wanted, output_fields=_OUTPUT
+        )
+        with closing(pages):
+            while True:
+                with self._link.calling():
+                    page = pages.next()
+                if not page:
+                    return
+                yield from map(_row, page)
+
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
+        return self._nearest(request, selected(request.owner, request.selection))
+
+    def nearest_of_all(self, vector: Vector, limit: int) -> list[tuple[Row, float]]:
+        return self._nearest(Nearest(b"", vector, limit), "")
+
+    def _nearest(self, request: Nearest, wanted: str) -> list[tuple[Row, float]]:
         l2 = self.collection.metric == "l2"
         params = search_params(self.collection)
         if (least := request.min_score) is not None:
@@ -121,14 +145,30 @@ class MilvusDriver(Driver):
             "search",
             data=[request.vector.tolist()],
             anns_field="embedding",
-            filter=selected(request.owner, request.selection),
+            filter=wanted,
             limit=request.limit,
             offset=request.offset,
             output_fields=_OUTPUT,
             search_params={"metric_type": METRIC_TYPES[self.collection.metric], "params": params},
         )
         score = score_of_squared_distance if l2 else float
-        return [(_row({"id": hit["id"], **hit["entity"]}), score(hit["distance"])) for hit in found]
+        return [(_row_of_hit(hit), score(hit["distance"])) for hit in found]
+
+    def fused(self, request: Hybrid) -> list[tuple[Row, float]]:
+        wanted = selected(request.owner, request.selection)
+        params = {"metric_type": METRIC_TYPES[self.collection.metric], "params": {}}
+        [found] = self._call(
+            "hybrid_search",
+            reqs=[
+                AnnSearchRequest([vector.tolist()], "embedding", params, request.depth, wanted)
+                for vector in request.vectors
+            ],
+            ranker=RRFRanker(),
+            limit=request.limit,
+            offset=request.offset,
+            output_fields=_OUTPUT,
+        )
+        return [(_row_of_hit(hit), float(hit["distance"])) for hit in found]
 
     def build_index(self, usual: Nearest, rows: int) -> str:
         def indexed() -> dict[str, Any] | None:
@@ -217,6 +257,10 @@ def _row(entity: Mapping[str, Any]) -> Row:
     text, vector = Row.split_body("".join(body) if exact else body, exact)
     rest = entity["micros"], text, entity["session"], entity["stamp"], entity["fields"], vector
     return Row._make((*split_key(entity["id"]), *rest))
+
+
+def _row_of_hit(hit: Mapping[str, Any]) -> Row:
+    return _row({"id": hit["id"], **hit["entity"]})
 
 
 def slot(key: bytes) -> int:

@@ -4,6 +4,8 @@ import logging
 import re
 import secrets
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
@@ -35,10 +37,15 @@ class Link:
         self._lock = threading.Lock()
 
     def call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        with self.calling() as client:
+            return getattr(client, method)(*arguments, **{"timeout": self.timeout} | keywords)
+
+    @contextmanager
+    def calling(self) -> Iterator[MilvusClient]:
         client, _inside.call = None, True
         try:
             client = self._connected()
-            return getattr(client, method)(*arguments, **{"timeout": self.timeout} | keywords)
+            yield client
         except Exception as error:
             if client is None or _is_outage(error):
                 self._discard(client)  # gRPC would back off long after the server is back

@@ -41,6 +41,7 @@ ABILITIES = Abilities(
     parallel_writes=True,
     conditional_delete=True,
     filters=OPERATORS,
+    lacks={"hybrid": "pgvector leaves the fusing of searches to your own SQL"},
 )
 
 # By metric: the distance operator, the index's operator class, and the score of a distance.
@@ -221,10 +222,34 @@ class PostgresDriver(Driver):
         hits = [(self._row(*columns), score) for *columns, score in found]
         return sorted(hits, key=itemgetter(1), reverse=True) if exact else hits
 
-    def _search(self, request: Nearest, exact: bool) -> tuple[str, dict[str, Any]]:
+    def nearest_of_all(self, vector: Vector, limit: int) -> list[tuple[Row, float]]:
+        distance, score = self._measures()
+        statement = f"SELECT {self._columns}, {score} FROM {{table}}"
+        statement += f" ORDER BY {distance} LIMIT %(limit)s"
+        found = self._read(statement, {"vector": vector, "limit": limit}, tuned=True)
+        return [(self._row(*columns), score) for *columns, score in found]
+
+    def scan(self, owner: bytes | None, page_size: int) -> Iterator[Row]:
+        statement = f"SELECT {self._columns} FROM {{table}}"
+        if owner is not None:
+            statement += " WHERE owner = %(owner)s"
+        with (
+            self._sessions.pooled() as client,
+            client.transaction(),
+            client.cursor("scan", binary=True) as cursor,
+        ):
+            cursor.itersize = page_size
+            cursor.execute(self._sql(statement), {"owner": owner})
+            yield from (self._row(*columns) for columns in cursor)
+
+    def _measures(self) -> tuple[str, str]:
+        """A row's distance from the parameter `vector`, and its score."""
         operator, _, score_of = _METRICS[self.collection.metric]
         distance = f"(embedding {operator} %(vector)s)"
-        score = score_of.format(distance)
+        return distance, score_of.format(distance)
+
+    def _search(self, request: Nearest, exact: bool) -> tuple[str, dict[str, Any]]:
+        distance, score = self._measures()
         values = dict(vars(request))
         # As a parameter, the owner would share one prepared plan with users of any size.
         owner = f"decode('{request.owner.hex()}', 'hex')" if exact else "%(owner)s"

@@ -1,7 +1,7 @@
 """Row operations on a Qdrant collection."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from qdrant_client import models
@@ -11,6 +11,7 @@ from recallcheck.driver import (
     Collection,
     Driver,
     Group,
+    Hybrid,
     IndexUse,
     Nearest,
     Parameter,
@@ -109,16 +110,26 @@ class QdrantDriver(Driver):
         return self._listing(owned_by(owner, window))
 
     def _listing(self, wanted: models.Filter) -> list[SortKey]:
-        sort_keys, start = [], None
+        points = self._scroll(wanted, _SCROLL_ROWS, ["micros", "key"])
+        payloads = (point.payload or {} for point in points)
+        return [SortKey(data["micros"], bytes.fromhex(data["key"])) for data in payloads]
+
+    def scan(self, owner: bytes | None, page_size: int) -> Iterator[Row]:
+        wanted = None if owner is None else owned_by(owner)
+        return map(self._row, self._scroll(wanted, page_size, True))
+
+    def _scroll(
+        self, wanted: models.Filter | None, page_size: int, payload: list[str] | bool
+    ) -> Iterator[models.Record]:
+        start = None
         while True:
             with self._link.calling() as client:
                 found, start = client.scroll(
-                    self._name, wanted, _SCROLL_ROWS, offset=start, with_payload=["micros", "key"]
+                    self._name, wanted, page_size, offset=start, with_payload=payload
                 )
-            payloads = (point.payload or {} for point in found)
-            sort_keys += [SortKey(data["micros"], bytes.fromhex(data["key"])) for data in payloads]
+            yield from found
             if start is None:
-                return sort_keys
+                return
 
     def fetch(self, owner: bytes, keys: Sequence[bytes]) -> list[Row]:
         with self._link.calling() as client:
@@ -126,8 +137,13 @@ class QdrantDriver(Driver):
         return [self._row(point) for point in found]
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
+        return self._nearest(request, selected(request.owner, request.selection))
+
+    def nearest_of_all(self, vector: Vector, limit: int) -> list[tuple[Row, float]]:
+        return self._nearest(Nearest(b"", vector, limit), None)
+
+    def _nearest(self, request: Nearest, wanted: models.Filter | None) -> list[tuple[Row, float]]:
         sign = -1 if self.collection.metric == "l2" else 1
-        wanted = selected(request.owner, request.selection)
         # Local mode always compares every row, and warns if it is told to.
         exact = self.collection.exact and isinstance(self._link, ServerLink)
         params = models.SearchParams(exact=True) if exact else search_params(self.collection)
@@ -142,6 +158,24 @@ class QdrantDriver(Driver):
                 score_threshold=None if request.min_score is None else sign * request.min_score,
             )
         return [(self._row(point), sign * point.score) for point in found.points]
+
+    def fused(self, request: Hybrid) -> list[tuple[Row, float]]:
+        wanted = selected(request.owner, request.selection)
+        outer, inner = (wanted, None) if request.filters_once else (None, wanted)
+        with self._link.calling() as client:
+            found = client.query_points(
+                self._name,
+                models.FusionQuery(fusion=models.Fusion.RRF),
+                prefetch=[
+                    models.Prefetch(query=vector.tolist(), filter=inner, limit=request.depth)
+                    for vector in request.vectors
+                ],
+                query_filter=outer,
+                limit=request.limit,
+                offset=request.offset,
+                score_threshold=request.min_score,
+            )
+        return [(self._row(point), point.score) for point in found.points]
 
     def _indexed(self, least: int) -> int | None:
         with self._link.calling() as client:

@@ -1,6 +1,6 @@
 """Row operations on a Qdrant Edge shard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from recallcheck.driver import (
     Driver,
     EngineRefused,
     Group,
+    Hybrid,
     IndexUse,
     Nearest,
     Parameter,
@@ -43,6 +44,7 @@ TUNING = Tuning(
 
 _DISTANCES = {"cosine": edge.Distance.Cosine, "dot": edge.Distance.Dot, "l2": edge.Distance.Euclid}
 _SCROLL_ROWS = 10_000
+_RRF_K = 2  # the server's default
 
 
 class EdgeDriver(Driver):
@@ -112,15 +114,24 @@ class EdgeDriver(Driver):
         return self._listing(owned_by(owner, window))
 
     def _listing(self, wanted: Filter) -> list[SortKey]:
-        sort_keys, start = [], None
+        payloads = self._scroll(wanted, _SCROLL_ROWS, ["micros", "key"])
+        return [SortKey(data["micros"], bytes.fromhex(data["key"])) for data in payloads]
+
+    def scan(self, owner: bytes | None, page_size: int) -> Iterator[Row]:
+        payloads = self._scroll(None if owner is None else owned_by(owner), page_size, True)
+        return (row_of(payload, self.collection.exact) for payload in payloads)
+
+    def _scroll(
+        self, wanted: Filter | None, page_size: int, payload: list[str] | bool
+    ) -> Iterator[Mapping[str, Any]]:
+        start = None
         while True:
-            request = edge.ScrollRequest(start, _SCROLL_ROWS, wanted, ["micros", "key"], False)
+            request = edge.ScrollRequest(start, page_size, wanted, payload, False)
             with self._calling() as shard:
                 found, start = shard.scroll(request)
-            payloads = (point.payload or {} for point in found)
-            sort_keys += [SortKey(data["micros"], bytes.fromhex(data["key"])) for data in payloads]
+            yield from (point.payload or {} for point in found)
             if start is None:
-                return sort_keys
+                return
 
     def fetch(self, owner: bytes, keys: Sequence[bytes]) -> list[Row]:
         with self._calling() as shard:
@@ -128,6 +139,14 @@ class EdgeDriver(Driver):
         return [row_of(point.payload, self.collection.exact) for point in found]
 
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
+        with self._calling():  # a condition is checked as it is made
+            wanted = selected(request.owner, request.selection)
+        return self._nearest(request, wanted)
+
+    def nearest_of_all(self, vector: Vector, limit: int) -> list[tuple[Row, float]]:
+        return self._nearest(Nearest(b"", vector, limit), None)
+
+    def _nearest(self, request: Nearest, wanted: Filter | None) -> list[tuple[Row, float]]:
         sign, settings = -1 if self.collection.metric == "l2" else 1, self.collection.settings
         exact = self.collection.exact or settings.get("exact") == "true"
         breadth = int(settings["hnsw_ef"]) if "hnsw_ef" in settings else None
@@ -137,12 +156,31 @@ class EdgeDriver(Driver):
                 request.offset,
                 edge.Query.Nearest(request.vector.tolist()),
                 with_payload=True,
-                filter=selected(request.owner, request.selection),
+                filter=wanted,
                 score_threshold=None if request.min_score is None else sign * request.min_score,
                 params=edge.SearchParams(breadth, exact),
             )
             found = shard.query(query)
         return [(row_of(one.payload, self.collection.exact), sign * one.score) for one in found]
+
+    def fused(self, request: Hybrid) -> list[tuple[Row, float]]:
+        with self._calling() as shard:
+            wanted = selected(request.owner, request.selection)
+            outer, inner = (wanted, None) if request.filters_once else (None, wanted)
+            query = edge.QueryRequest(
+                request.limit,
+                request.offset,
+                edge.Fusion.Rrf(_RRF_K),
+                [
+                    edge.Prefetch(request.depth, edge.Query.Nearest(vector.tolist()), filter=inner)
+                    for vector in request.vectors
+                ],
+                with_payload=True,
+                filter=outer,
+                score_threshold=request.min_score,
+            )
+            found = shard.query(query)
+        return [(row_of(one.payload, self.collection.exact), one.score) for one in found]
 
     def ordered(
         self, owner: bytes, descending: bool, limit: int, offset: int, after: Position | None

@@ -18,6 +18,7 @@ from recallcheck.contract.models import Models
 from recallcheck.contract.operators import Operators
 from recallcheck.contract.outages import Outages
 from recallcheck.contract.paging import Paging
+from recallcheck.contract.paths import Paths
 from recallcheck.contract.races import Races
 from recallcheck.contract.ranking import Ranking
 from recallcheck.contract.recall import Recall
@@ -32,7 +33,7 @@ from recallcheck.contract.writes import Writes
 GROUPS = (
     *(Paging, Ties, Scores, Threshold, Ranking, Filters, Operators, Isolation, Writes, Edits),
     *(Visibility, Versions, Expiry, Input, Concurrency, Index, Durability, Sequences, Recall),
-    *(Outages, Races, Erasure, Models),
+    *(Outages, Races, Erasure, Models, Paths),
 )
 
 

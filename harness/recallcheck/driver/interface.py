@@ -118,6 +118,21 @@ class Nearest:
 
 
 @dataclass(frozen=True)
+class Hybrid:
+    """One search for each vector, each `depth` rows deep, fused by reciprocal rank."""
+
+    owner: bytes
+    vectors: Sequence[Vector]
+    depth: int
+    limit: int
+    offset: int = 0
+    selection: Selection = Selection()
+    # These two are not asked of an engine that lacks `fused_filter`.
+    filters_once: bool = False  # the owner and the selection go on the query, not on each search
+    min_score: float | None = None  # of the fused score
+
+
+@dataclass(frozen=True)
 class Abilities:
     """A driver's limits."""
 
@@ -134,8 +149,8 @@ class Abilities:
     # `ordered_where`, `delete_where` and `patch` unless it lacks them.
     filters: tuple[str, ...] = ()
     # Reasons by feature: recall_page, recall_after, min_score, offset, swap, index, update,
-    # forget_where, timeline_where, session_id, since, until, and deep_pages for an engine whose
-    # numbered pages end at row 16,384.
+    # forget_where, timeline_where, session_id, since, until, hybrid, fused_filter, and deep_pages
+    # for an engine whose numbered pages end at row 16,384.
     lacks: Mapping[str, str] = field(default_factory=dict)
     # Its rows are stored and filtered as under `exact_search`, which another handle may have.
     always_tagged: bool = False
@@ -227,6 +242,18 @@ class Driver(ABC):
     def nearest(self, request: Nearest) -> list[tuple[Row, float]]:
         """Rows in the engine's order, with its scores converted to the protocol's units."""
         raise Unsupported("this engine has no vector search")
+
+    def nearest_of_all(self, vector: Vector, limit: int) -> list[tuple[Row, float]]:
+        """`nearest` with no filter at all, not even the owner's."""
+        raise Unsupported("this driver has no search without a filter")
+
+    def fused(self, request: Hybrid) -> list[tuple[Row, float]]:
+        """The engine's own hybrid query, with its fused scores as they are."""
+        raise Unsupported("this driver has no hybrid query")
+
+    def scan(self, owner: bytes | None, page_size: int) -> Iterator[Row]:
+        """An owner's rows, or all, by the engine's own iterator, scroll or cursor."""
+        raise Unsupported("this driver has no iterator")
 
     def ordered(
         self, owner: bytes, descending: bool, limit: int, offset: int, after: Position | None

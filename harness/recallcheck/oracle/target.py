@@ -239,6 +239,10 @@ _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
         "our stores record the width of their model, and not its name",
     ),
     "our_limits": (lambda t: t.view != "normalized", "this binds only the normalized view"),
+    **dict.fromkeys(
+        ("engine_paths", "hybrid", "fused_filter"),
+        (lambda t: t.view != "native", "only an engine's native view has this path"),
+    ),
 }
 
 _FEATURES = {

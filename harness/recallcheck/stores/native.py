@@ -3,14 +3,14 @@
 It never sorts, refetches, filters or validates, so what it returns is the engine's own doing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NoReturn
 
 import numpy as np
 
 from recallcheck.driver.batching import fetch_all
-from recallcheck.driver.interface import Abilities, Driver, Nearest, Point, Position, Row
+from recallcheck.driver.interface import Abilities, Driver, Hybrid, Nearest, Point, Position, Row
 from recallcheck.model import filters
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.filters import Group
@@ -134,10 +134,12 @@ class NativeStore:
             self._need(keyword)
         if offset:
             self._need("offset")
-        vector = np.asarray(self._embedder.embed(query), dtype=np.float32)
         selection = codec.selection(self._parsed(where), session_id, since, until)
-        request = Nearest(_owner(user_id), vector, top_k, offset, selection, min_score)
-        return [Hit(_decode(row), score) for row, score in self._driver.nearest(request)]
+        request = Nearest(_owner(user_id), self._vector(query), top_k, offset, selection, min_score)
+        return _hits(self._driver.nearest(request))
+
+    def _vector(self, query: str) -> Vector:
+        return np.asarray(self._embedder.embed(query), dtype=np.float32)
 
     def update(
         self,
@@ -174,6 +176,24 @@ class NativeStore:
         keys = [sort_key.key for sort_key in self._driver.listing(owner)]
         return [_decode(row) for row in fetch_all(self._driver, owner, keys)]
 
+    # For the contract too: the engine's usual paths that no method of the protocol takes.
+
+    def _search_all(self, query: str, top_k: int) -> list[Hit]:
+        return _hits(self._driver.nearest_of_all(self._vector(query), top_k))
+
+    def _scan(self, user_id: str | None, page_size: int) -> Iterator[Memory]:
+        owner = None if user_id is None else _owner(user_id)
+        return map(_decode, self._driver.scan(owner, page_size))
+
+    def _hybrid(
+        self, user_id: str, queries: Sequence[str], where: Where | None = None, **options: Any
+    ) -> list[Hit]:
+        """The options are the other fields of `Hybrid`."""
+        vectors = [self._vector(query) for query in queries]
+        selection = codec.selection(self._parsed(where), None, None, None)
+        request = Hybrid(_owner(user_id), vectors, selection=selection, **options)
+        return _hits(self._driver.fused(request))
+
     def _no_facts(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise Unsupported(_NO_FACTS)
 
@@ -199,6 +219,10 @@ def _encode(memory: Memory, given: Vector) -> Point:
     )
     # Only the normalized view reads the length, and a NaN here would be refused on our account.
     return Point(row, np.asarray(given, dtype=np.float32), 0.0)
+
+
+def _hits(found: Iterable[tuple[Row, float]]) -> list[Hit]:
+    return [Hit(_decode(row), score) for row, score in found]
 
 
 def _decode(row: Row) -> Memory:

@@ -12,12 +12,14 @@ import pytest
 from pymilvus import MilvusClient
 
 from recallcheck import DeterministicEmbedder, EngineUnavailable, ManualClock, Memory, open_store
-from recallcheck.driver import Address, EngineRefused
+from recallcheck.driver import Address, Collection, EngineRefused
 from recallcheck.runtime.registry import find_engine
 from recallcheck.stores.normalized import view_of
 from recallcheck_adapters import busy
 from recallcheck_adapters.milvus.connection import MilvusConnection
 from recallcheck_adapters.milvus.driver import vector_index
+from recallcheck_adapters.qdrant.connection import QdrantConnection
+from recallcheck_adapters.qdrant.links import ServerLink
 
 pytestmark = pytest.mark.integration
 PETS = [
@@ -136,6 +138,41 @@ def test_chroma_under_quotas_is_refused_before_any_row(view, limited, server_of)
         pass
     assert not any(path.endswith("upsert") for path in paths)
     assert chroma.engine.remote.contents(chroma.address) == before
+
+
+ANY_FILTER = {"unindexed_filtering_retrieve": True, "unindexed_filtering_update": True}
+STRICT = {"enabled": True} | dict.fromkeys(ANY_FILTER, False)
+
+
+@pytest.mark.parametrize(
+    ("strict", "metadata", "is_changed"),
+    [
+        (STRICT, {"recallcheck": "{}"}, True),
+        (STRICT, None, False),
+        (STRICT | ANY_FILTER, {"recallcheck": "{}"}, False),
+        (STRICT | {"enabled": False}, {"recallcheck": "{}"}, False),
+        (None, {"recallcheck": "{}"}, False),
+    ],
+)
+def test_only_our_own_strict_qdrant_collection_is_eased(strict, metadata, is_changed):
+    """No package has a Qdrant server. This one's key may read, and change nothing."""
+    changes = []
+
+    def request(method, path, body=None):
+        if method == "GET":
+            return {"config": {"strict_mode_config": strict, "metadata": metadata}}
+        changes.append((method, body["strict_mode_config"]))
+        raise EngineRefused("forbidden")
+
+    collection = Collection("notes", 2, "cosine", "native")
+    link = ServerLink(Address("http://127.0.0.1:1", ["http"]), 1)
+    link.request, link.version = request, lambda: "1.18.3"
+    with closing(QdrantConnection(link)) as connection:
+        connection.driver(collection)
+        assert changes == ([("PATCH", ANY_FILTER)] if is_changed else [])
+        with pytest.raises(EngineRefused):
+            connection.create(collection, "{}")
+        assert changes[-1] == ("PUT", ANY_FILTER)
 
 
 def _reindex(connection, name, kind):

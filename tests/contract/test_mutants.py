@@ -12,7 +12,7 @@ from mutants.catalogue.threshold import (
 )
 from mutants.mutant import Mutant
 from mutants.store import CorrectStore
-from mutants.trial import SLOW, false_alarms, own_checks, try_mutant
+from mutants.trial import OUT_OF_REACH, SLOW, false_alarms, own_checks, try_mutant
 
 from recallcheck.contract.checks import all_checks
 from recallcheck.results.evidence import Harm
@@ -77,7 +77,8 @@ def test_an_unsupported_check_is_a_false_alarm_unless_it_is_out_of_reach():
 def test_the_catalogue_is_well_formed():
     mutants, checks = all_mutants(), all_checks()
     assert len({mutant.name for mutant in mutants}) == len(mutants)
-    assert {mutant.group for mutant in mutants} == {check.group for check in checks}
+    in_reach = [check for check in checks if not OUT_OF_REACH & set(check.needs)]
+    assert {mutant.group for mutant in mutants} == {check.group for check in in_reach}
     assert {check.id for check in all_checks("quick")} >= SLOW
     for mutant in mutants:
         assert mutant.store.__doc__, mutant.name

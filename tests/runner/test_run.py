@@ -30,7 +30,7 @@ def test_the_fake_passes_every_quick_check_that_it_can_run(runner):
     assert outcomes.pop("recall.it_survives_a_new_process") == "unsupported"
     assert outcomes.pop("erasure.no_file_keeps_it") == "unsupported"
     for check in all_checks("quick"):
-        if {"remember", "scopes"} & set(check.needs):  # which only a layer has
+        if {"remember", "scopes", "engine_paths"} & set(check.needs):  # a layer's, or native
             assert outcomes.pop(check.id) == "unsupported"
     assert set(outcomes.values()) == {"passed"}
     assert {key: run.results[key] for key in ("format", "seed", "tier", "deselected")} == {

@@ -170,7 +170,7 @@ class EdgeDriver(Driver):
             query = edge.QueryRequest(
                 request.limit,
                 request.offset,
-                edge.Fusion.Rrf(_RRF_K),
+                edge.Fusion.Rrf(_RRF_K),  # type: ignore[arg-type]  # its stubs omit the base
                 [
                     edge.Prefetch(request.depth, edge.Query.Nearest(vector.tolist()), filter=inner)
                     for vector in request.vectors

@@ -1,0 +1,61 @@
+"""The `paths` checks pass on the engines, and see faults that are planted over a real one."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import cycle, islice
+
+import pytest
+
+from recallcheck.contract.checks import all_checks
+from recallcheck.contract.judge import Judge
+from recallcheck.driver import Selection
+from recallcheck.targets.engine import EngineTarget
+from recallcheck_adapters.qdrant import driver
+from recallcheck_adapters.qdrant.driver import QdrantDriver
+
+pytestmark = pytest.mark.integration
+PATHS = [check for check in all_checks() if check.group == "paths"]
+
+
+def verdicts(server, word=""):
+    with closing(EngineTarget(server, "native")) as target, ExitStack() as cleanup:
+        return [Judge(target).judge(check, cleanup)[0] for check in PATHS if word in check.id]
+
+
+@pytest.mark.parametrize(
+    ("engine", "judged"), [("pgvector", 2), ("milvus", 4), ("qdrant", 5), ("chroma", 2)]
+)
+def test_each_path_that_an_engine_has_passes(engine, judged, server_of):
+    outcomes = sorted(verdict.outcome for verdict in verdicts(server_of(engine)))
+    assert outcomes == ["passed"] * judged + ["unsupported"] * (len(PATHS) - judged)
+
+
+def asked(**changes):
+    return lambda real, self, request: real(self, replace(request, **changes))
+
+
+@pytest.mark.parametrize(
+    ("word", "method", "fault", "anomaly"),
+    [
+        ("no_filter", "nearest_of_all", lambda real, *given: real(*given)[::-1], "misranked"),
+        ("no_filter", "delete", lambda *_: None, "undead"),
+        ("iterator", "scan", lambda real, *given: cycle(real(*given)), "repeated"),
+        ("iterator", "scan", lambda real, *given: islice(real(*given), given[-1]), "skipped"),
+        ("iterator", "scan", lambda real, self, _, size: real(self, None, size), "foreign"),
+        ("iterator", "delete", lambda *_: None, "undead"),
+        ("each_filter", "fused", asked(selection=Selection()), "filter"),
+        ("outer_filter", "fused", asked(depth=1), "missed"),
+        ("cut", "fused", asked(offset=0), "misranked"),
+        ("cut", "fused", asked(min_score=None), "threshold"),
+    ],
+)
+def test_a_planted_fault_is_seen(word, method, fault, anomaly, server_of, monkeypatch):
+    real = getattr(QdrantDriver, method)
+    monkeypatch.setattr(QdrantDriver, method, lambda *given: fault(real, *given))
+    [verdict] = verdicts(server_of("qdrant"), word)
+    assert (verdict.outcome, verdict.anomaly) == ("drift", anomaly)
+
+
+def test_a_hybrid_query_with_no_filter_leaks(server_of, monkeypatch):
+    monkeypatch.setattr(driver, "selected", lambda *_: None)
+    assert [verdict.harm for verdict in verdicts(server_of("qdrant"), "keeps_to")] == ["leak"] * 2

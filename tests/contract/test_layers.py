@@ -49,7 +49,8 @@ def test_every_rule_is_judged_within_400_calls():
 
 
 def test_no_check_of_the_protocol_passes_on_a_layer():
-    others = [check for check in all_checks() if check.group != "recall"]
+    of_a_layer = "recall", "outages", "races", "erasure", "models"
+    others = [check for check in all_checks() if check.group not in of_a_layer]
     assert {outcome for outcome, _ in outcomes(layers.Layer, others).values()} == {"unsupported"}
 
 

@@ -1,8 +1,15 @@
 """The groups `outages`, `races` and `models`: sound stores pass, and a harm leaves a test."""
 
+import json
 import os
 import runpy
+import time
+from contextlib import suppress
+from functools import cache
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
+import numpy as np
 import pytest
 from mutants import resilient
 from mutants.narrow import ReadsFromAReplica
@@ -10,6 +17,7 @@ from mutants.on_postgres import OnPostgres
 from mutants.store.edits import RichStore
 from mutants.trial import verdicts
 
+from recallcheck import Hit, Traits
 from recallcheck.cli.app import main
 from recallcheck.contract.checks import all_checks
 
@@ -57,10 +65,122 @@ def test_a_call_that_met_no_failure_is_not_judged():
 
 def test_waiting_for_a_late_write_is_not_taken_for_embedding_it_again():
     class Briefly(ReadsFromAReplica):
-        traits = type(ReadsFromAReplica.traits)(settle=0.3)
+        traits = Traits(settle=0.3)
 
     [verdict] = judged(Briefly, "same_width").values()
     assert verdict.anomaly == "mixed_models"
+
+
+class Caches(RichStore):
+    def opened(self):
+        self.vector = cache(self.vector)
+
+
+class HidesAnOutage(Caches):
+    def search(self, user_id, query, top_k=3):
+        with suppress(RuntimeError):
+            return super().search(user_id, query, top_k)
+        return []
+
+
+class FallsBackOnKeywords(Caches):
+    def search(self, user_id, query, top_k=3):
+        with suppress(RuntimeError, OSError):
+            return super().search(user_id, query, top_k)
+        return [Hit(m, 1.0) for m in self.recall_page(user_id, 1, 99) if query in m.content]
+
+
+class RestsAfterAFailure(FallsBackOnKeywords):
+    traits, until = Traits(settle=5), 0
+
+    def vector(self, text, field):
+        if time.monotonic() < self.until:
+            raise RuntimeError("the circuit is open")
+        try:
+            return super().vector(text, field)
+        except (RuntimeError, OSError):
+            self.until = time.monotonic() + 0.05
+            raise
+
+
+class WalksALiveDict(RichStore):
+    def opened(self):
+        self.texts = {}
+
+    def write_rows(self, rows):
+        self.texts.update(dict.fromkeys(row.body for row in rows))
+        super().write_rows(rows)
+
+    def search(self, user_id, query, top_k=3):
+        texts = iter(self.texts)
+        hits = super().search(user_id, query, top_k)
+        list(texts)  # which raises if a write came between
+        return hits
+
+
+class WantsAPrivateFolder(RichStore):
+    def opened(self):
+        (folder := self.env.directory / "private").mkdir(mode=0o700, exist_ok=True)
+        assert folder.stat().st_mode & 0o077 == 0
+
+
+class NamesItsModelItself(RichStore):
+    def vector(self, text, field):
+        body = json.dumps({"model": "fixed", "input": text}).encode()
+        with urlopen(f"{self.env.embeddings_url}/embeddings", body) as reply:
+            return np.array(json.load(reply)["data"][0]["embedding"], np.float32)
+
+
+class WaitsAsAsked(NamesItsModelItself):
+    def vector(self, text, field):
+        while True:
+            try:
+                return super().vector(text, field)
+            except HTTPError as error:
+                time.sleep(int(error.headers["Retry-After-Ms"]) / 1000)
+
+
+@pytest.mark.parametrize(
+    ("store", "check", "outcome"),
+    [
+        (HidesAnOutage, "a_failure_is_not_swallowed", "failed"),
+        (FallsBackOnKeywords, "a_read_meets_a_failing_provider", "passed"),
+        (RestsAfterAFailure, "a_failure_is_not_swallowed", "passed"),
+        (WalksALiveDict, "two_users_overlap", "failed"),
+        (WantsAPrivateFolder, "damaged", "passed"),
+        (NamesItsModelItself, "same_width", "unsupported"),
+        (WaitsAsAsked, "a_failure_is_not_swallowed", "passed"),
+    ],
+)
+def test_a_store_as_people_write_them(store, check, outcome):
+    assert [verdict.outcome for verdict in judged(store, check).values()] == [outcome]
+
+
+def test_no_file_is_damaged_behind_a_link(tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("the user's own")
+
+    class Linked(RichStore):
+        def path(self):
+            if not self.env.directory.is_symlink():
+                self.env.directory.rmdir()
+                self.env.directory.symlink_to(tmp_path)
+            return tmp_path / f"{self.env.name}.db"
+
+    before = notes.stat().st_ctime_ns
+    [verdict] = judged(Linked, "damaged").values()
+    assert (verdict.outcome, notes.stat().st_ctime_ns) == ("unsupported", before)
+
+
+def test_a_store_whose_data_may_be_real_is_given_no_other_model():
+    models = set()
+
+    class LosesItsMarker(RichStore):
+        def path(self):
+            models.add(self.env.embedder.model)
+            return ":memory:"
+
+    assert [v.outcome for v in judged(LosesItsMarker, "models.").values()] == ["unsupported"] * 2
+    assert len(models) == 1
 
 
 APP = """

@@ -45,7 +45,12 @@ def test_a_request_meets_its_fault(how, arrives, answer):
 
 @pytest.mark.parametrize(
     "url",
-    ["https://db.invalid:1", "postgresql:///db?host=/run", "postgresql://h:1/?sslmode=verify-full"],
+    [
+        "http://db.invalid:1",
+        "https://localhost:1",
+        "postgresql:///db?host=/run",
+        "postgresql://localhost:1/?sslmode=verify-full",
+    ],
 )
 def test_some_urls_take_no_proxy(url):
     assert why_no_proxy(url)

@@ -62,5 +62,5 @@ def test_adding_a_method_unlocks_as_many_checks_as_was_said():
     for method in "forget", "recall_after":
         promised = int(re.search(rf"add `{method}` for (\d+) more checks", said)[1])
         after = judged_with((*narrow.PAGES, method))
-        passes = [sum(v.outcome == "passed" for v in judged) for judged in (before, after)]
-        assert passes[1] - passes[0] == promised
+        judged = [sum(v.outcome != "unsupported" for v in run) for run in (before, after)]
+        assert judged[1] - judged[0] == promised

@@ -29,8 +29,10 @@ def test_the_fake_passes_every_quick_check_that_it_can_run(runner):
     assert outcomes.pop("durability.writes_survive_a_new_process") == "unsupported"
     assert outcomes.pop("recall.it_survives_a_new_process") == "unsupported"
     assert outcomes.pop("erasure.no_file_keeps_it") == "unsupported"
+    of_others = {"remember", "scopes", "engine_paths"}  # a layer's, or native
+    of_others |= {"database", "own_files", "model_names", "sampled"}  # a server's, or a user's
     for check in all_checks("quick"):
-        if {"remember", "scopes", "engine_paths"} & set(check.needs):  # a layer's, or native
+        if of_others & set(check.needs):
             assert outcomes.pop(check.id) == "unsupported"
     assert set(outcomes.values()) == {"passed"}
     assert {key: run.results[key] for key in ("format", "seed", "tier", "deselected")} == {

@@ -46,7 +46,7 @@ def _plant(scene: Scene, apart: bool = False) -> list[_Doomed]:
     `apart` gives each kind a user of its own, so that none clears up after another.
     """
     if not any(map(scene.has, REMOVALS)):
-        scene.need("forget_user")
+        scene.need("forget" if scene.has("insert_batch") else "forget_user")
     bob, doomed = scene.user_named("bob"), list[_Doomed]()
     if scene.target.is_layer:
         scene.need("forget_user")

@@ -9,7 +9,7 @@ from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.vectors import DIM
 from recallcheck.programs.troubles import Troubles
 
-_NEEDS = ("recalls", "validation", "second_handle")
+_NEEDS = ("recalls", "validation", "second_handle", "other_model")
 _SINCE: dict[str, Any] = {"since": 4}
 
 

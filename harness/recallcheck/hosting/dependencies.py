@@ -36,6 +36,7 @@ WAYS = {
 }
 STORM = 50  # failed requests of one call, at which even a lasting outage ends
 STORM_SECONDS = 3.0
+ASKED_PAUSE = 0.01  # in a Retry-After header, to keep retries quick. To obey it is no storm.
 # A client that waits where we cannot hurry it finds its dependency back after this long.
 _LONGEST = {"embedder": STORM_SECONDS, "model": STORM_SECONDS, "database": 0.3}
 
@@ -68,10 +69,10 @@ class Outage:
             self._began = time.monotonic()
         elif self._seen < self.at or not self.lasting or self.failed == STORM:
             return None
-        if (spent := time.monotonic() - self._began) > _LONGEST[self.dependency]:
+        if time.monotonic() - self._began > _LONGEST[self.dependency]:
             return None
         self.failed += 1
-        self.is_storm = self.failed == STORM and spent + self.skipped < STORM_SECONDS
+        self.is_storm = self.failed == STORM and self.skipped < STORM * ASKED_PAUSE / 2
         return self.how
 
 

@@ -181,7 +181,10 @@ class Endpoint:
             )
         if len(texts) * width > _MOST_NUMBERS:
             raise InvalidInput(f"set the batch size to at most {_MOST_NUMBERS // width:,} texts")
-        vectors = [np.asarray(self.lent.undisturbed(self._source(t)), np.float32) for t in texts]
+        embed, other = self.lent.undisturbed, self.lent.other
+        if other is not None and other.scale == 1 and other.name != _model(request):
+            embed = self.lent.inner.embed  # no store could notice a change behind a name
+        vectors = [np.asarray(embed(self._source(text)), np.float32) for text in texts]
         # By as much for each, so that one of a wrong length keeps a wrong length.
         return [np.pad(one, (0, width - dim)) for one in vectors] if width > dim else vectors
 

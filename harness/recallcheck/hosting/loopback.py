@@ -12,6 +12,8 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from typing import Any, Self
 
+from recallcheck.hosting.dependencies import ASKED_PAUSE
+
 BODY_BYTES = 64 * 1024 * 1024
 _STALL_SECONDS = 10.0  # the longest that a request is held unanswered
 _OUTAGES = {
@@ -41,7 +43,7 @@ class Response:
         """A time-out comes as a gateway's. Each asks for a short pause, to keep retries quick."""
         status, code = _OUTAGES[how]
         error = cls.error(status, code, f"{code.replace('_', ' ')}, as recallcheck staged it")
-        return replace(error, headers=(("Retry-After-Ms", "10"),))
+        return replace(error, headers=(("Retry-After-Ms", f"{ASKED_PAUSE * 1000:g}"),))
 
 
 class Listener(ThreadingTCPServer):

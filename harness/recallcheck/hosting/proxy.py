@@ -22,6 +22,9 @@ def why_no_proxy(url: str) -> str | None:
     parts = urlsplit(url)
     if parts.hostname is None or parts.port is None or "host=" in parts.query:
         return "the database's URL names no host and port to put a proxy in front of"
+    if parts.hostname not in ("127.0.0.1", "localhost"):
+        # A client may take only the host from its URL, and would then reach another server here.
+        return "a proxy stands only in front of a database on this machine"
     if parts.scheme == "https" or "verify-full" in parts.query:
         return "a proxy cannot stand in for a server whose certificate is checked"
     return None

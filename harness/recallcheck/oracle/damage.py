@@ -4,11 +4,13 @@ A store may lose the record that was hit, as a log does with a torn end. It may 
 it cannot read for an empty one.
 """
 
+import gc
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -35,22 +37,28 @@ def files_of(scene: Scene) -> list[Path]:
     """Closes the store. Those that hold its texts come first, and then the largest."""
     scene.close_all()
     folder = scene.env.directory.resolve()
-    found = list(folder.rglob("*"))
+    found = [scene.env.directory, *folder.rglob("*")]
     if any(one.is_symlink() or (one.is_file() and one.stat().st_nlink > 1) for one in found):
-        raise Unsupported("env.directory holds a link, which may lead to real data")
+        raise Unsupported("env.directory is or holds a link, which may lead to real data")
+    if not all(one.is_file() or one.is_dir() for one in found):
+        raise Unsupported("env.directory holds a socket or a pipe, which cannot be put back")
     sizes = {one: one.stat().st_size for one in found if one.is_file()}
     if not any(sizes.values()) or sum(sizes.values()) > _MOST_BYTES:
         raise Unsupported("the store keeps no small files in env.directory")
-    if any(Path(path).is_relative_to(folder) for path in _open_paths()):
-        raise Unsupported("the store keeps its files open after `close`")
+    if _is_in_use(folder):
+        gc.collect()  # a factory that raised may have left a connection behind
+        if _is_in_use(folder):
+            raise Unsupported("the store keeps its files open after `close`")
     ranked = sorted(sizes, key=lambda one: (-len(_canaries(one)), -sizes[one], one))
     return [one for one in ranked if sizes[one] > 8][:_MOST_FILES]
 
 
-def _open_paths() -> Iterator[str]:
+def _is_in_use(folder: Path) -> bool:
     for process in psutil.Process(), *psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            yield from (one.path for one in process.open_files())
+            if any(Path(one.path).is_relative_to(folder) for one in process.open_files()):
+                return True
+    return False
 
 
 def _canaries(file: Path) -> set[str]:
@@ -60,18 +68,18 @@ def _canaries(file: Path) -> set[str]:
 @contextmanager
 def _put_back(scene: Scene) -> Iterator[None]:
     folder, reference = scene.env.directory, copy(scene.reference)
-    saved = {one: one.read_bytes() if one.is_file() else None for one in sorted(folder.rglob("*"))}
-    try:
-        yield
-    finally:
-        with suppress(Exception):
-            scene.close_all()
-        for one in folder.iterdir():
-            shutil.rmtree(one) if one.is_dir() and not one.is_symlink() else one.unlink()
-        for one, data in saved.items():
-            one.mkdir() if data is None else one.write_bytes(data)
-        scene.reference = reference
-        scene.store = scene.second_handle()
+    with TemporaryDirectory(prefix="recallcheck-") as saved:
+        shutil.copytree(folder, saved, dirs_exist_ok=True)
+        try:
+            yield
+        finally:
+            with suppress(Exception):
+                scene.close_all()
+            for one in folder.iterdir():
+                shutil.rmtree(one) if one.is_dir() and not one.is_symlink() else one.unlink()
+            shutil.copytree(saved, folder, dirs_exist_ok=True)
+            scene.reference = reference
+            scene.store = scene.second_handle()
 
 
 @expectation_with_writes

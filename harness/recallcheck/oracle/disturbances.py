@@ -4,6 +4,8 @@ If a call returned, it happened. If it raised, it may have. A read raises or is 
 """
 
 import contextvars
+import math
+import secrets
 import threading
 import time
 from collections import Counter
@@ -27,6 +29,7 @@ from recallcheck.oracle.doubts import (
     states_after,
 )
 from recallcheck.oracle.recall import scopes_for
+from recallcheck.oracle.refusals import is_a_slip
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.steps import Step, StoreRaised, Violation
 from recallcheck.results.evidence import Anomaly, Harm
@@ -38,8 +41,8 @@ CALLS = ("insert_batch", "remember", "update", "forget", "forget_user", "expect_
 
 _GRACE = 20  # pauses of 2 ms, for a call that may be blocked. They stretch on a busy machine.
 _MOST_GRACE = 1000
+_POLL = 0.25
 _RECOVERY = (0, 0, 0.02, 0.08, 0.2, 0.7, 1.0)  # pauses, as for a pool to drop dead connections
-_SLIPS = (LookupError, AttributeError, TypeError)  # which nobody raises to report a conflict
 
 
 @dataclass
@@ -162,7 +165,7 @@ def despite(scene: Scene, fault: Step, step: Step) -> bool:
     admit(scene, states, is_batch=made.raised is not None)
     if step.is_read and made.raised is None:
         with _as(Anomaly.SILENT_OUTAGE if outage.failed else None, f"while {during}, "):
-            assert_answer(scene, made.call, made.returned, {})
+            assert_answer(scene, made.call, made.returned, {}, only_asked=bool(outage.failed))
     if outage.failed:
         _recover(scene, made, during)
     if is_storm:
@@ -198,23 +201,40 @@ def _as(anomaly: Anomaly | None, prefix: str) -> Iterator[None]:
 
 
 def _recover(scene: Scene, made: _Made, during: str) -> None:
-    """Only a database has connections that must be found dead before they are replaced."""
-    user, call = made.call.users[0], scene.last_call
-    if made.raised is not None or scene.facts["dependency"] == "database":
-        probe = question(scene, user, scene.memory(content="any note"))
-        pauses = (*_RECOVERY, scene.traits.settle)
+    """A pool must find its dead connections, and a circuit breaker must end its rest."""
+    user, call, settle = made.call.users[0], scene.last_call, scene.traits.settle
+    may_rest = bool(settle) and (made.raised is not None or made.step.is_read)
+    if may_rest or made.raised is not None or scene.facts["dependency"] == "database":
+        pauses = [*_RECOVERY, *[_POLL] * math.ceil(settle / _POLL)]
         for pause in pauses[:3] if scene.target.stays_broken else pauses:
             time.sleep(pause)
-            _make(scene, tried := _Made(probe, probe, probe), scene.store)
-            if tried.raised is None or not scene.reference.memories(user):
+            if (failing := _failing_probe(scene, user, with_a_write=may_rest)) is None:
                 break
         else:
             scene.target.stays_broken = True
             detail = f"after {during}, the handle goes on failing"
-            facts = {"method": probe.action, "error": "an error, after an outage,"}
+            facts = {"method": failing, "error": "an error, after an outage,"}
             raise scene.violation(Anomaly.RAISED, detail, origin="outage", **facts)
     resolve(scene, user)
     scene.last_call = call
+
+
+def _failing_probe(scene: Scene, user: str, with_a_write: bool) -> str | None:
+    """With a text that no cache has. A write shows what a read with a fallback would hide."""
+    spare, text = scene.user_named("spare"), f"any note {secrets.token_hex(4)}"
+    probes = [question(scene, user, memory := scene.memory(user_id=spare, content=text))]
+    if not scene.reference.memories(user):
+        probes.clear()  # a store may refuse to read a user with no memories
+    if with_a_write and scene.has("users") and scene.target.is_layer:
+        scopes = scopes_for(scene, "remember", {})
+        probes.append(Step("remember", {"user": spare, "text": text, **scopes}))
+    elif with_a_write and scene.has("users"):
+        probes.append(Step("insert_batch", {"memories": [memory]}))
+    for probe in probes:
+        _make(scene, tried := _Made(probe, probe, probe), scene.store)
+        if tried.raised is not None:
+            return probe.action
+    return None
 
 
 # Races
@@ -240,7 +260,9 @@ def overlap(scene: Scene, held: Step, first: Step, second: Step) -> bool:
             with _as(Anomaly.UNSERIAL, "beside another call, "):
                 either = {key: before[key] + states[key] for key in states}
                 assert_answer(scene, made.call, made.returned, either)
-        elif isinstance(made.raised, StoreRaised) and isinstance(made.raised.__cause__, _SLIPS):
+        elif isinstance(made.raised, StoreRaised) and is_a_slip(
+            made.raised.__cause__ or made.raised
+        ):
             raise scene.violation_like(made.raised)
     for user in dict.fromkeys(user for made in calls for user in made.call.users):
         resolve(scene, user)

@@ -147,6 +147,11 @@ def question(scene: Scene, user: str, memory: Memory) -> Step:
     )
 
 
+def nearly(text: str) -> str:
+    """A query that asks for this text, by vector or by keyword, and is in no cache of the store."""
+    return text.partition(" ")[2]
+
+
 def read_by(scene: Scene, by: str, query: str, user: str) -> Step:
     if by == "recall":
         return Step(by, {"user": user, "query": query, **scopes_for(scene, by, {})})
@@ -169,8 +174,13 @@ def expect_answer(scene: Scene, by: str, query: str, user: str) -> None:
     assert_answer(scene, call, ask(scene, call), {})
 
 
-def assert_answer(scene: Scene, call: Step, returned: Any, states: States) -> None:
-    """The memories of `states` were being changed meanwhile, and may come in any of them."""
+def assert_answer(
+    scene: Scene, call: Step, returned: Any, states: States, only_asked: bool = False
+) -> None:
+    """The memories of `states` were being changed meanwhile, and may come in any of them.
+
+    With `only_asked`, as for a fallback to keywords, a search owes no other memory.
+    """
     user, query = call.given["user"], call.given.get("query")
     options: States = {(user, one): [m] for one, m in scene.reference.memories(user).items()}
     options |= {key: one for key, one in states.items() if key[0] == user}
@@ -188,8 +198,8 @@ def assert_answer(scene: Scene, call: Step, returned: Any, states: States) -> No
         )
         if not is_asked or len(there) < len(one) or len(options) > _ROOM:
             continue
-        is_own = all(state.content == query for state in there)
-        if call.action == "search" and not scene.has("ranking") and not is_own:
+        is_own = all(query in (state.content, nearly(state.content)) for state in there)
+        if call.action == "search" and (only_asked or not scene.has("ranking")) and not is_own:
             continue
         # Only its own text is sure to be above a floor, and it must come first.
         among = got[:1] if is_own and scene.has("ranking") else got

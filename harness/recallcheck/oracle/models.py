@@ -48,6 +48,7 @@ def _sent(scene: Scene) -> list[str]:
 @expectation_with_writes
 def expect_another_model(scene: Scene, dim: int, user: str | None = None) -> None:
     """It refuses the model, or embeds its memories again. Back on the first, it has them all."""
+    scene.need("other_model")
     user, model = user or scene.user, OtherModel(dim, dim / DIM)
     live, seen = list(scene.reference.memories(user).values()), list[Violation]()
     is_refused = True

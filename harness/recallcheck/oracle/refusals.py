@@ -82,6 +82,14 @@ def is_deliberate(error: BaseException) -> bool:
     return _was_raised_by_statement(error) and not _passes_on_a_slip(error)
 
 
+def is_a_slip(error: BaseException) -> bool:
+    """One of Python's own errors that no `raise` meant, and so no way to report a conflict."""
+    if isinstance(error, LookupError | AttributeError | TypeError):
+        return True
+    is_pythons = type(error).__module__ == "builtins" and not isinstance(error, OSError)
+    return is_pythons and not _was_raised_by_statement(error)
+
+
 def _is_a_parsers(error: BaseException) -> bool:
     if type(error).__module__.startswith("pydantic"):  # "unable to parse string as a number"
         return False

@@ -234,6 +234,7 @@ _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
         "the quick tier leaves it out on our own views",
     ),
     "own_files": (lambda t: t.view != "custom", "the files are the engine's own"),
+    "other_model": (lambda t: t.keeps_old_data, "another model could wipe what the checks share"),
     "model_names": (
         lambda t: t.view != "custom",
         "our stores record the width of their model, and not its name",

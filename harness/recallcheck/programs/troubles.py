@@ -16,7 +16,7 @@ from recallcheck.model.canaries import Fact
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.values import Memory
 from recallcheck.oracle.disturbances import await_a_queue, despite, overlap, undisturbed
-from recallcheck.oracle.doubts import expect_kept, question
+from recallcheck.oracle.doubts import expect_kept, nearly, question
 from recallcheck.oracle.recall import expect_recall, remember
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.steps import Step, Violation
@@ -118,7 +118,8 @@ class Troubles:
         if self.scene.settling is not None:
             expect_kept(self.scene, self.scene.user)
 
-    def _call(self, kind: str, old: Memory, several: bool = False) -> Step:
+    def _call(self, kind: str, old: Memory, several: bool = False, here: bool = True) -> Step:
+        """A call that is not made `here` may be in a process that knows no newly planted text."""
         scene, user, one = self.scene, old.user_id, old.memory_id
         new = self._new(user)
         if kind == "write" and scene.target.is_layer:
@@ -127,6 +128,8 @@ class Troubles:
             asked = question(scene, user, old)
             by = asked.action if kind == "ask" else walks(scene)[0]
             query = asked.given.get("query", "")
+            if by == "search" and here and scene.has("vectors"):
+                scene.embedder.plant(query := nearly(query), scene.embedder.embed(old.content))
             return Step("expect_answer", {"by": by, "query": query, "user": user})
         return {
             "write": Step("insert_batch", {"memories": [new, self._new(user)][: 1 + several]}),
@@ -234,7 +237,7 @@ class Troubles:
         other = (
             self._call("rewrite", held.memories[0])
             if second == "twin"
-            else self._call(second, theirs)
+            else self._call(second, theirs, here=False)
         )
         other = other._replace(handle=2 if where == "another" else 1)
         hold = hold.giving(elsewhere=True) if where == "process" else hold

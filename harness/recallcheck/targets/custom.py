@@ -35,10 +35,10 @@ from recallcheck.oracle.vectors import DIM
 from recallcheck.runtime.server import Server
 from recallcheck.stores.forwarding import ALL_METHODS, LAYER_METHODS, METHODS
 
-# Methods that remove or change data, and the awkward names that could make any write do so.
+# Methods that remove or change data, and what could make any write or open do so.
 _DESTRUCTIVE = (
     *("forget", "forget_user", "forget_where", "update", "delete"),
-    *("text_users", "text_ids"),
+    *("text_users", "text_ids", "other_model"),
 )
 _READS = ("search", "recall_page", "recall_after")
 

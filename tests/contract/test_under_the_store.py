@@ -179,7 +179,7 @@ def test_a_store_whose_data_may_be_real_is_given_no_other_model():
             models.add(self.env.embedder.model)
             return ":memory:"
 
-    assert [v.outcome for v in judged(LosesItsMarker, "models.").values()] == ["unsupported"] * 2
+    assert [v.outcome for v in judged(LosesItsMarker, "models.").values()] == ["error"] * 2
     assert len(models) == 1
 
 

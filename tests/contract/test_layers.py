@@ -44,7 +44,8 @@ def test_every_rule_is_judged_within_400_calls():
             calls.extend([name] if sys._getframe(1).f_code.co_name == "__getattr__" else [])
             return super().__getattribute__(name)
 
-    assert {outcome for outcome, _ in outcomes(Counts).values()} == {"passed"}
+    rules = [check for check in IN_THIS_PROCESS if "a_few" not in check.id]  # smoke's repeat
+    assert {outcome for outcome, _ in outcomes(Counts, rules).values()} == {"passed"}
     assert 200 < len(calls) <= 395  # a new process takes three more
 
 

@@ -42,6 +42,7 @@ class Judge:
         self.target, self.finds_causes, self._on_broken = target, finds_causes, on_broken
         self.verdicts: dict[str, Verdict] = {}
         self._diagnosis = Diagnosis(target)
+        self._asking: set[str] = set()  # withheld checks, which wait for the verdicts of others
         self._settled: dict[str, Attempt] = {}  # on the data that an earlier check had written
 
     def judge(
@@ -259,8 +260,12 @@ class Judge:
 
     def _is_red(self, asking: Check) -> bool:
         """Whether the run fails anyway. A store that lost its marker will fail at a reopen."""
-        for check in all_checks("quick") if asking.id not in _OF_A_REOPEN else ():
-            if check.id in _OF_A_REOPEN and check.id in self.target.planned:
+        self._asking.add(asking.id)
+        for check in sorted(all_checks("quick"), key=lambda c: (c.id not in _OF_A_REOPEN, c.turn)):
+            if any(verdict.fails("harm") for verdict in self.verdicts.values()):
+                return True
+            is_due = check.id in self.target.planned and check.id not in self._asking
+            if is_due and not any(map(self.target.lacks, check.features)):
                 self.verdict_of(check)
         return any(verdict.fails("harm") for verdict in self.verdicts.values())
 

@@ -209,6 +209,8 @@ def _remains(scene: Scene, traces: set[Trace], within: str) -> Violation:
 
 def _place(scene: Scene, trace: Trace) -> str:
     file, table = _steady(scene, trace.file), _steady(scene, trace.table)
+    if table == "*" and not file:
+        return "the store's own table or collection"
     if trace.table:
         return f"the table {table} of {file}" if file else f"the table or collection {table}"
     if trace.in_sqlite and not file.endswith(("-wal", "-journal")):

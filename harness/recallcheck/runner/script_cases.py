@@ -206,6 +206,7 @@ CASES = (
         (
             *("only_scores_above_it_are_kept", "a_near_miss_is_dropped", "zero_is_a_threshold"),
             *("none_is_no_threshold", "no_match_is_an_empty_list"),
+            "a_few_thresholds_cut_where_they_say",
         ),
         _kept(
             "[[4, 3], [3, 4], [-3, 4], [-1, 0]]",

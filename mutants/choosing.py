@@ -31,7 +31,9 @@ PINNED = (
 _MEASURED = Path(__file__).with_name(".measured.json")  # ignored by git; remove it to start anew
 _COSTS = Path(committed.__file__).with_name("costs.json")
 _DEAREST = 150  # calls of a check that is worth measuring
-_SLOW_SECONDS = 0.25  # a slower check is tried on its own group's mutants only
+_SMALL = 30  # calls of a check that is tried on other groups' mutants which nothing has caught
+# Their faults show only while something is disturbed, and their checks and mutants wait.
+_APART = {"outages", "races", "models"}
 _OPENING = 2  # calls that a check's fresh store is worth, when two checks are compared
 _WORTHS = (1, 1.5, 2, 3, 4, 6, 10)  # of a loss, where a lesser harm is 1 and a leak twice a loss
 
@@ -58,7 +60,7 @@ class Matrix:
         """Only the costs of dear checks are kept between runs, since a helper may have changed."""
         keys = {check.id: f"{check.id} {_digest(check.body)}" for check in all_checks()}
         costs = {
-            one: {kind: smoke.Cost(*cost) for kind, cost in self._dear[key].items()}
+            one: {kind: smoke.Cost(*cost[:2]) for kind, cost in self._dear[key].items()}
             for one, key in keys.items()
             if key in self._dear
         }
@@ -96,7 +98,7 @@ class Matrix:
             check
             for check in checks
             if self._keys[check.id] not in row
-            if check.group == mutant.group or self.costs[check.id]["store"].seconds < _SLOW_SECONDS
+            if check.group == mutant.group or _APART.isdisjoint([check.group, mutant.group])
         ]
         for check, is_caught in smoke.true_catches(mutant, due) if due else ():
             row[self._keys[check.id]] = is_caught
@@ -135,7 +137,7 @@ class Chooser:
     def _greedily(self, of_a_loss: float) -> list[Check]:
         worth = {Harm.LEAK: 2 * of_a_loss, Harm.LOSS: of_a_loss}
         held = [check for check in self._prey if check.id in PINNED]
-        # So that `--require` can name any group of the quick tier.
+        # So that `--require` can name any group that has a check small enough.
         for group in dict.fromkeys(check.group for check in self._prey):
             if all(check.group != group for check in held):
                 held.append(self._best([c for c in self._prey if c.group == group], held, worth))
@@ -196,6 +198,7 @@ class Chooser:
 def choose(mutants: Sequence[Mutant], most_calls: int) -> tuple[bool, list[str]]:
     """Measures only what could change the choice, and chooses again until nothing is left."""
     matrix = Matrix(mutants)
+    small = [check for check in matrix.candidates if matrix.weight(check) <= _SMALL]
     try:
         for mutant in mutants:
             matrix.measure(mutant, [c for c in matrix.candidates if c.group == mutant.group])
@@ -206,8 +209,7 @@ def choose(mutants: Sequence[Mutant], most_calls: int) -> tuple[bool, list[str]]
                 matrix.measure(mutant, chosen) for mutant in mutants if not catchers[mutant]
             )
             tried = tried or sum(
-                matrix.measure(mutant, chosen if catchers[mutant] else matrix.candidates)
-                for mutant in mutants
+                matrix.measure(mutant, chosen if catchers[mutant] else small) for mutant in mutants
             )
             matrix.keep()
             if not tried:

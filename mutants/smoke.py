@@ -28,7 +28,6 @@ CATCHES = Path(__file__).with_name("smoke_catches.json")  # for each mutant, a c
 class Cost(NamedTuple):
     calls: int  # a call, or one memory of a batch, counts one
     batch: int  # the largest
-    seconds: float
 
 
 def needs_no_size(mutant: Mutant) -> bool:
@@ -40,11 +39,11 @@ def costs_on(kind: str, checks: Iterable[Check], tier: str = "quick") -> dict[st
     """Of each check when it runs alone. Under "" is what a run asks before its first."""
     with closing(CustomTarget(SOUND[kind])) as target:
         target.tier, host, judge = tier, target.host, Judge(target, finds_causes=False)
-        costs = {"": Cost(host.asked, host.largest_batch, 0)}
+        costs = {"": Cost(host.asked, host.largest_batch)}
         for check in checks:
             host.asked = host.largest_batch = 0
-            seconds = judge.verdict_of(check).seconds
-            costs[check.id] = Cost(host.asked, host.largest_batch, seconds)
+            judge.verdict_of(check)
+            costs[check.id] = Cost(host.asked, host.largest_batch)
     return costs
 
 

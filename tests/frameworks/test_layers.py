@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from recallcheck.contract.smoke import SMOKE
 from recallcheck.results.evidence import Harm
 from recallcheck.results.reading import read_results
 from recallcheck.results.verdict import JUDGED
@@ -59,6 +60,9 @@ def test_the_run_finds_what_the_scoreboard_says(python, tmp_path):
     verdicts = {check.id: (check.outcome, check.harm) for check in target.checks}
     for harm, _, checks in harms:
         assert verdicts[checks.split("`")[1]] == ("failed", harm)
+    leaks = [finding for finding in target.findings if finding.harm is Harm.LEAK]
+    for finding in leaks:  # so `--tier smoke`, which is the first part of this run, shows it
+        assert any(one.id in SMOKE and one.harm is Harm.LEAK for one in finding.checks)
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)

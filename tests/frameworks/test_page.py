@@ -1,6 +1,7 @@
 """docs/frameworks.md: its scoreboard is true of the pinned versions, and its examples run.
 
-Each harm's check and script run by default. RECALLCHECK_FRAMEWORKS_TIER=quick runs that whole tier.
+Each harm's check and script run by default. RECALLCHECK_FRAMEWORKS_TIER=smoke or quick runs that
+whole tier.
 """
 
 import ast
@@ -19,6 +20,7 @@ import pytest
 from recallcheck import Memory, TableEmbedder
 from recallcheck.contract.checks import all_checks
 from recallcheck.contract.judge import Judge
+from recallcheck.contract.smoke import SMOKE
 from recallcheck.results.findings import findings_of
 from recallcheck.targets.custom import CustomTarget
 from recallcheck_adapters import frameworks
@@ -35,7 +37,8 @@ STORES = {point.name: point for point in entry_points(group="recallcheck.framewo
 # test_layers.py runs these, and their scripts, each in its own environment.
 LAYERS = tuple(path.stem for path in (ROOT / "tests" / "frameworks" / "layers").glob("*.txt"))
 OF_LAYERS = tuple(name.replace("-", "_") for name in LAYERS)
-WHOLE = {"": False, "quick": True}[os.environ.get("RECALLCHECK_FRAMEWORKS_TIER", "")]
+TIER = os.environ.get("RECALLCHECK_FRAMEWORKS_TIER", "")
+WHOLE = {"": False, "smoke": True, "quick": True}[TIER]
 # An index is built by chance, and a planner chooses by its size. LangGraph's unsteady ties on
 # pgvector stay hidden on about one new table in seven.
 TRIES = 8
@@ -95,14 +98,18 @@ def test_the_contract_finds_what_the_scoreboard_says(name, server_of):
     (packages, *_), *harms = rows(name)
     assert packages == ", ".join(f"`{one}` {version(one)}" for one in STORES[name].load().packages)
     listed = {checks.split("`")[1]: harm for harm, _, checks in harms}
-    if not WHOLE:  # each of these makes hundreds of calls
-        listed = {one: harm for one, harm in listed.items() if not one.startswith("sequences.")}
-    chosen = [check for check in all_checks() if check.id in HOLD_EVERYWHERE | listed.keys()]
-    if WHOLE:
+    leaks = {one for one, harm in listed.items() if harm == "leak"}
+    checks = sorted(all_checks(TIER or "quick"), key=lambda check: check.turn)
+    if not WHOLE:  # each of the sequences makes hundreds of calls
+        chosen = [one for one in checks if one.id in HOLD_EVERYWHERE | listed.keys()]
+        chosen = [one for one in chosen if one.group != "sequences"]
+    else:
         large = LARGE if name.startswith("mem0") else ()
-        chosen = [one for one in all_checks() if one.tier == "quick"]
-        chosen = [one for one in chosen if not any(word in one.id for word in large)]
+        chosen = [one for one in checks if not any(word in one.id for word in large)]
+    if TIER != "quick":
+        listed = {one.id: listed[one.id] for one in chosen if one.id in listed}
     with target_of(name, server_of) as target:
+        target.tier = TIER or "smoke"
         judge = Judge(target, finds_causes=WHOLE)
         for check in chosen:
             judge.verdict_of(check)
@@ -114,9 +121,10 @@ def test_the_contract_finds_what_the_scoreboard_says(name, server_of):
     assert {one: (verdicts[one].outcome, verdicts[one].harm) for one in listed} == {
         one: ("failed", harm) for one, harm in listed.items()
     }
-    assert {verdicts[one].outcome for one in HOLD_EVERYWHERE} == {"passed"}
-    if WHOLE:
-        assert [one.id for one in verdicts.values() if one.outcome == "error"] == []
+    assert leaks <= listed.keys() & set(SMOKE)
+    assert {verdicts[one].outcome for one in HOLD_EVERYWHERE & verdicts.keys()} == {"passed"}
+    assert [one.id for one in verdicts.values() if one.outcome == "error"] == []
+    if TIER == "quick":
         found = [one for one in findings_of(verdicts.values()) if one.harm.gates]
         assert [
             one.example for one in found if not listed.keys() & {c.id for c in one.checks}

@@ -3,6 +3,7 @@
 Each class adds to the group of its name, whose own checks take these rules one at a time.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, timedelta, timezone
@@ -13,6 +14,7 @@ from recallcheck.contract.check import check
 from recallcheck.contract.large_data import at_times
 from recallcheck.contract.operators import askable
 from recallcheck.contract.recall import expect_spared, in_pairs
+from recallcheck.contract.ties import expect_offsets_join_up, expect_steady
 from recallcheck.model.errors import Unsupported
 from recallcheck.model.values import Memory
 from recallcheck.oracle.awkward import AWKWARD
@@ -20,15 +22,18 @@ from recallcheck.oracle.contents import common_users, expect_found, listing_judg
 from recallcheck.oracle.facts import delete, expect_fact, expect_keys, put, set_fact
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.search import expect_matches, expect_search
-from recallcheck.oracle.timeline import expect_walks, walks
+from recallcheck.oracle.timeline import expect_walk, expect_walk_despite, expect_walks, walks
 from recallcheck.oracle.vectors import spread
 from recallcheck.programs import sequences as plans
 from recallcheck.programs.moves import Facts, Memories
 from recallcheck.programs.rounds import play_rounds
+from recallcheck.programs.troubles import OF_A_PROVIDER, Troubles
 
 Object = dict[str, Any]
 
 _SINCE: Object = {"since": 4}
+_ASKS_NOTHING = "these calls ask no embedder or model of ours"
+_NO_OVERLAP = f"{_ASKS_NOTHING}, or cannot be made from another thread"
 _FILTERS = ("matches", "where", "metadata")
 _OF_MOVES: Object = {"since": 4, "varying": True}  # an index may lose a row among the dead ones
 
@@ -57,6 +62,17 @@ def _teams(scene: Scene, *sequences: str, facts: bool = False) -> list[plans.Tea
     return teams
 
 
+class _OfAFewKinds(Troubles):
+    """As if the store had no other kind of call, which then costs nothing."""
+
+    def __init__(self, scene: Scene, *kinds: str) -> None:
+        super().__init__(scene)
+        self._kinds = kinds
+
+    def requests_of(self, kind: str) -> Counter[str] | None:
+        return super().requests_of(kind) if kind in self._kinds else None
+
+
 class Paging:
     @check("timeline", "given_times", **_SINCE)
     def test_a_short_timeline_is_in_order(self, scene: Scene) -> None:
@@ -66,6 +82,21 @@ class Paging:
         times = [start + timedelta(microseconds=n) for n in (-1, 0, 0, 0, 1, 2, 3)]
         scene.write(at_times(scene, [t.astimezone(z) for t, z in zip(times, zones, strict=True)]))
         scene.each(walks(scene), lambda by: expect_walks(scene, by, [2]))
+
+    @check("recall_after", "forget", **_SINCE)
+    def test_a_short_walk_survives_deletes(self, scene: Scene) -> None:
+        """Forgetting memories between the steps of a walk of five displaces no other."""
+        scene.write(scene.memories(5))
+        expect_walk_despite(scene, "forget", 2, "desc")
+
+
+class Ties:
+    @check("search", "offset", varying=True, **_SINCE)
+    def test_a_small_tie_is_one_list(self, scene: Scene) -> None:
+        """A dozen equal scores come in the same order when asked again, and with `offset`."""
+        scene.write(scene.memories([scene.at(0.8)] * 12))
+        expect_steady(scene, top_k=2, times=2)
+        expect_offsets_join_up(scene, top_k=2, pages=3)
 
 
 class Threshold:
@@ -134,7 +165,7 @@ class Isolation:
     @check("text_users", "insert_batch", exotic=True, **_SINCE)
     def test_a_few_lookalikes_are_apart(self, scene: Scene) -> None:
         """`a` reads and erases nothing of `A`, `ab`, `a ` or a user such as `global`."""
-        a, wild, *others = map(scene.user_named, ("a", "a%", "A", "ab", "a ", "a_"))
+        a, wild, *others = map(scene.user_named, ("a", "a%", "A", "ab", "a ", "a_", "a-"))
         scene.write([scene.memory(user_id=one) for one in (a, wild, *others, *common_users(scene))])
         _expect_by_one_read(scene, wild)
         scene.each(
@@ -166,6 +197,15 @@ class Writes:
         scene.forget([first, scene.memory(), third])
         _expect_by_one_read(scene, scene.user)
 
+    @check("forget", "insert_batch", "text_ids", awkward=True, **_SINCE)
+    def test_a_few_awkward_ids_stay_text(self, scene: Scene) -> None:
+        """An id with a colon, quotes or a final backslash is walked past and forgotten alone."""
+        ids, moment = ["a", "a','b", "b:c\\"], scene.moment()
+        written = scene.write([scene.memory(memory_id=one, created_at=moment) for one in ids])
+        scene.each(walks(scene)[-1:], lambda by: expect_walk(scene, by, 1, ordered=False))
+        scene.each(written[1:], lambda memory: scene.forget([memory]))
+        _expect_by_one_read(scene, scene.user)
+
 
 class Visibility:
     @check("insert_batch", "second_handle", "given_times", **_SINCE)
@@ -178,8 +218,53 @@ class Visibility:
         scene.reopen()
         _expect_by_one_read(scene, scene.user)
 
+    @check("insert_batch", "second_handle", **_SINCE)
+    def test_two_handles_share_a_few_writes(self, scene: Scene) -> None:
+        """An open handle reads what another has just written, and holds a put to its version."""
+        other = scene.second_handle()
+        scene.write([scene.memory()])
+        with scene.through(other):
+            _expect_by_one_read(scene, scene.user)
+        if scene.has("put", "get", "expected_version"):
+            put(scene, "k", "old")
+            expect_fact(scene, "get", scene.user, "k")
+            with scene.through(other):
+                put(scene, "k", "new")
+            put(scene, "k", "stale", expected_version=1)
+
+
+class Durability:
+    @check("insert_batch", "second_handle", **_SINCE)
+    def test_a_few_changes_survive_a_reopen(self, scene: Scene) -> None:
+        """A new handle has what was written, and nothing that was deleted is back."""
+        _, gone = scene.write(scene.ladder([0.9, 0.7]))
+        if scene.has("forget"):
+            scene.forget([gone])
+        keys = ["kept", "gone"] if scene.has("facts") else []
+        for key in keys:
+            set_fact(scene, key, key)
+        if keys and scene.has("delete"):
+            delete(scene, "gone")
+        scene.reopen()
+        _expect_by_one_read(scene, scene.user)
+        if scene.has("search"):
+            expect_found(scene, scene.user)
+        _expect_own_facts(scene, [(scene.user, key) for key in keys])
+
 
 class Edits:
+    @check("update", "metadata", "insert_batch", exotic=True, **_SINCE)
+    def test_an_update_sets_what_it_names(self, scene: Scene) -> None:
+        """It sets a key to zero, keeps the others, makes no new memory, and outlasts its handle."""
+        [memory] = scene.write(scene.ladder([0.9], metadata={"k": 1, "topic": "pets"}))
+        _expect_by_one_read(scene, scene.user)
+        scene.update(memory, metadata={"k": 0})
+        scene.update(scene.memory(), content=scene.text(words="edited"))
+        _expect_by_one_read(scene, scene.user)
+        if scene.has("second_handle"):
+            scene.reopen()
+            _expect_by_one_read(scene, scene.user)
+
     @check("forget_where", "metadata", "insert_batch", **_SINCE)
     def test_a_filter_forgets_a_few_matches(self, scene: Scene) -> None:
         """It takes all that match every key, from every read, and none of another user's."""
@@ -229,12 +314,14 @@ class Versions:
         for _ in range(2):
             delete(scene, "k")
         put(scene, "k", "anew")
+        expect_fact(scene, "get", scene.user, "k")
 
 
 class Expiry:
     @check("put", "get", "ttl", **_SINCE)
     def test_a_few_deadlines_hold(self, scene: Scene) -> None:
         """Zero, a fraction of a second and whole days count, and a refused put sets no deadline."""
+        put(scene, "brief", "longer", ttl=60)
         for key, ttl in ("brief", 1.5), ("long", 86_401), ("lasting", None), ("never", 0):
             put(scene, key, key, ttl=ttl)
         if scene.has("expected_version"):
@@ -248,6 +335,7 @@ class Expiry:
 
         scene.each([(1.25, ("brief",)), (0.25, ("brief", "long", "lasting"))], after)
         put(scene, "brief", "anew")
+        expect_fact(scene, "get", scene.user, "brief")
 
 
 class Sequences:
@@ -285,7 +373,29 @@ class Recall:
         in_pairs(scene, pairs, expect_spared)
 
 
+class Outages:
+    @check("memories", "validation", "update", **_SINCE)
+    def test_an_update_meets_an_outage(self, scene: Scene) -> None:
+        """While the embedder is down, an update has happened or leaves the old memory whole."""
+        troubles = Troubles(scene)
+        troubles.run(troubles.outages(["update"], OF_A_PROVIDER, ways=1), _ASKS_NOTHING)
+
+
+class Races:
+    @check("memories", "validation", "users", **_SINCE)
+    def test_two_users_write_at_once(self, scene: Scene) -> None:
+        """One user's write is held while another's runs, and each fact stays with its user."""
+        troubles = _OfAFewKinds(scene, "write")
+        troubles.run(troubles.races("user", ["write"]), _NO_OVERLAP)
+
+    @check("memories", "validation", "update", **_SINCE)
+    def test_a_held_update_undoes_nothing(self, scene: Scene) -> None:
+        """A forget or a change of metadata that comes meanwhile still stands afterwards."""
+        troubles = _OfAFewKinds(scene, "update", "forget", "retag")
+        troubles.run(troubles.races("handle", ["forget", "retag"]), _NO_OVERLAP)
+
+
 GROUPS = (
-    *(Paging, Threshold, Filters, Operators, Isolation, Writes, Edits),
-    *(Visibility, Versions, Expiry, Sequences, Recall),
+    *(Paging, Ties, Threshold, Filters, Operators, Isolation, Writes, Edits),
+    *(Visibility, Durability, Versions, Expiry, Sequences, Recall, Outages, Races),
 )

@@ -138,9 +138,11 @@ class Chooser:
         worth = {Harm.LEAK: 2 * of_a_loss, Harm.LOSS: of_a_loss}
         held = [check for check in self._prey if check.id in PINNED]
         # So that `--require` can name any group that has a check small enough.
+        free = self._filled(held, worth)
         for group in dict.fromkeys(check.group for check in self._prey):
             if all(check.group != group for check in held):
-                held.append(self._best([c for c in self._prey if c.group == group], held, worth))
+                others = [check for check in free if check.group != group]
+                held.append(self._best([c for c in self._prey if c.group == group], others, worth))
         chosen = self._filled(held, worth)
         # An early choice may have little left to itself once the later ones are in.
         for check in chosen[len(held) :]:

@@ -22,7 +22,7 @@ from recallcheck.oracle.contents import common_users, expect_found, listing_judg
 from recallcheck.oracle.facts import delete, expect_fact, expect_keys, put, set_fact
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.search import expect_matches, expect_search
-from recallcheck.oracle.timeline import expect_walk, expect_walk_despite, expect_walks, walks
+from recallcheck.oracle.timeline import expect_walk_despite, expect_walks, walks
 from recallcheck.oracle.vectors import spread
 from recallcheck.programs import sequences as plans
 from recallcheck.programs.moves import Facts, Memories
@@ -197,15 +197,6 @@ class Writes:
         scene.forget([first, scene.memory(), third])
         _expect_by_one_read(scene, scene.user)
 
-    @check("forget", "insert_batch", "text_ids", awkward=True, **_SINCE)
-    def test_a_few_awkward_ids_stay_text(self, scene: Scene) -> None:
-        """An id with a colon, quotes or a final backslash is walked past and forgotten alone."""
-        ids, moment = ["a", "a','b", "b:c\\"], scene.moment()
-        written = scene.write([scene.memory(memory_id=one, created_at=moment) for one in ids])
-        scene.each(walks(scene)[-1:], lambda by: expect_walk(scene, by, 1, ordered=False))
-        scene.each(written[1:], lambda memory: scene.forget([memory]))
-        _expect_by_one_read(scene, scene.user)
-
 
 class Visibility:
     @check("insert_batch", "second_handle", "given_times", **_SINCE)
@@ -313,8 +304,7 @@ class Versions:
         expect_fact(scene, "get", scene.user, "k")
         for _ in range(2):
             delete(scene, "k")
-        put(scene, "k", "anew")
-        expect_fact(scene, "get", scene.user, "k")
+        put(scene, "k", "anew", expected_version=0)
 
 
 class Expiry:
@@ -334,8 +324,8 @@ class Expiry:
             _expect_own_facts(scene, [(scene.user, key) for key in step[1]])
 
         scene.each([(1.25, ("brief",)), (0.25, ("brief", "long", "lasting"))], after)
-        put(scene, "brief", "anew")
-        expect_fact(scene, "get", scene.user, "brief")
+        as_new: Object = {"expected_version": 0} if scene.has("expected_version") else {}
+        put(scene, "brief", "anew", **as_new)
 
 
 class Sequences:

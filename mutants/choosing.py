@@ -27,6 +27,7 @@ PINNED = (
     "recall.a_fact_is_recalled",
     "recall.users_are_apart",
     "recall.it_survives_a_reopen",
+    "outages.a_write_meets_an_outage",
 )
 _MEASURED = Path(__file__).with_name(".measured.json")  # ignored by git; remove it to start anew
 _COSTS = Path(committed.__file__).with_name("costs.json")
@@ -99,6 +100,7 @@ class Matrix:
             for check in checks
             if self._keys[check.id] not in row
             if check.group == mutant.group or _APART.isdisjoint([check.group, mutant.group])
+            if not mutant.on or "database" in check.needs  # or it would start a server in vain
         ]
         for check, is_caught in smoke.true_catches(mutant, due) if due else ():
             row[self._keys[check.id]] = is_caught

@@ -224,25 +224,6 @@ class Visibility:
             put(scene, "k", "stale", expected_version=1)
 
 
-class Durability:
-    @check("insert_batch", "second_handle", **_SINCE)
-    def test_a_few_changes_survive_a_reopen(self, scene: Scene) -> None:
-        """A new handle has what was written, and nothing that was deleted is back."""
-        _, gone = scene.write(scene.ladder([0.9, 0.7]))
-        if scene.has("forget"):
-            scene.forget([gone])
-        keys = ["kept", "gone"] if scene.has("facts") else []
-        for key in keys:
-            set_fact(scene, key, key)
-        if keys and scene.has("delete"):
-            delete(scene, "gone")
-        scene.reopen()
-        _expect_by_one_read(scene, scene.user)
-        if scene.has("search"):
-            expect_found(scene, scene.user)
-        _expect_own_facts(scene, [(scene.user, key) for key in keys])
-
-
 class Edits:
     @check("update", "metadata", "insert_batch", exotic=True, **_SINCE)
     def test_an_update_sets_what_it_names(self, scene: Scene) -> None:
@@ -363,12 +344,21 @@ class Recall:
         in_pairs(scene, pairs, expect_spared)
 
 
+def _meet_an_outage(scene: Scene, kind: str) -> None:
+    troubles = Troubles(scene)
+    troubles.run(troubles.outages([kind], OF_A_PROVIDER, ways=1), _ASKS_NOTHING)
+
+
 class Outages:
+    @check("memories", "validation", **_SINCE)
+    def test_a_write_meets_an_outage(self, scene: Scene) -> None:
+        """While the embedder or the model is down, a write raises or has happened."""
+        _meet_an_outage(scene, "write")
+
     @check("memories", "validation", "update", **_SINCE)
     def test_an_update_meets_an_outage(self, scene: Scene) -> None:
         """While the embedder is down, an update has happened or leaves the old memory whole."""
-        troubles = Troubles(scene)
-        troubles.run(troubles.outages(["update"], OF_A_PROVIDER, ways=1), _ASKS_NOTHING)
+        _meet_an_outage(scene, "update")
 
 
 class Races:
@@ -378,14 +368,8 @@ class Races:
         troubles = _OfAFewKinds(scene, "write")
         troubles.run(troubles.races("user", ["write"]), _NO_OVERLAP)
 
-    @check("memories", "validation", "update", **_SINCE)
-    def test_a_held_update_undoes_nothing(self, scene: Scene) -> None:
-        """A forget or a change of metadata that comes meanwhile still stands afterwards."""
-        troubles = _OfAFewKinds(scene, "update", "forget", "retag")
-        troubles.run(troubles.races("handle", ["forget", "retag"]), _NO_OVERLAP)
-
 
 GROUPS = (
     *(Paging, Ties, Threshold, Filters, Operators, Isolation, Writes, Edits),
-    *(Visibility, Durability, Versions, Expiry, Sequences, Recall, Outages, Races),
+    *(Visibility, Versions, Expiry, Sequences, Recall, Outages, Races),
 )

@@ -213,7 +213,7 @@ def _recover(scene: Scene, made: _Made, during: str) -> None:
         else:
             scene.target.stays_broken = True
             detail = f"after {during}, the handle goes on failing"
-            facts = {"method": failing, "error": "an error, after an outage,"}
+            facts = {"method": str(failing), "error": "an error, after an outage,"}
             raise scene.violation(Anomaly.RAISED, detail, origin="outage", **facts)
     resolve(scene, user)
     scene.last_call = call

@@ -153,7 +153,7 @@ CASES = (
     Case(
         "ties_offset",
         "paging through equal scores by offset gives the list that one search gives",
-        ("offset_continues_the_same_list",),
+        ("offset_continues_the_same_list", "a_small_tie_is_one_list"),
         _among_twins(_OFFSET),
     ),
     Case(

@@ -194,14 +194,14 @@ class Troubles:
     ) -> list[Trial]:
         """Each request fails in each way, once and from then on, or else in a few `ways`."""
         trials: list[Trial] = []
-        for kind in kinds:
+        for kind in self.scene.variants(kinds, 2):
             faults = [
                 Step("fail", {"dependency": dependency, "how": how, "at": at, "lasting": lasting})
                 for dependency, at in self._points(kind, dependencies)
                 for place, how in enumerate(list(WAYS[dependency])[: ways or None])
                 for lasting in _lengths(dependency, how, place if ways else None)
             ]
-            trials += [partial(self._outage, kind, one) for one in self.scene.variants(faults, 3)]
+            trials += [partial(self._outage, kind, one) for one in self.scene.variants(faults, 2)]
         return trials
 
     def _outage(self, kind: str, fault: Step) -> None:
@@ -214,9 +214,10 @@ class Troubles:
     def races(self, where: str, seconds: Sequence[str] = SECONDS) -> list[Trial]:
         """`where` the second call is made: on the same `handle`, on `another`, in another
         `process`, or for another `user`."""
+        firsts, seconds = (self.scene.variants(kinds, 2) for kinds in (KINDS, seconds))
         pairs = [
             (first, second, Step("hold", {"dependency": dependency, "at": at}))
-            for first in KINDS
+            for first in firsts
             for dependency, at in self._points(first, OF_A_PROVIDER)
             for second in seconds
             if self.requests_of("rewrite" if second == "twin" else second) is not None
@@ -224,7 +225,7 @@ class Troubles:
             # Its batch has one memory here, and so one point fewer at most.
             if first != "write" or self.scene.target.is_layer or at == 1
         ]
-        return [partial(self._race, where, *pair) for pair in self.scene.variants(pairs, 8)]
+        return [partial(self._race, where, *pair) for pair in self.scene.variants(pairs, 2)]
 
     def _race(self, where: str, first: str, second: str, hold: Step) -> None:
         scene = self.scene

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from mutants import choosing, narrow, smoke
 from mutants.catalogue import all_mutants
-from mutants.catalogue.isolation import SearchesEveryone
+from mutants.catalogue.isolation import ReadsUsersAsNumbers, SearchesEveryone, UserIsPastedIntoSql
 from mutants.catalogue.threshold import ThresholdIsIgnored
 from mutants.layers import Layer
 from mutants.mutant import Mutant
@@ -148,6 +148,25 @@ def test_harm_stays_true_when_the_budget_is_spent(monkeypatch):
     assert (explained.harm, bool(explained.cause)) == (Harm.LEAK, True)
     assert (bare.harm, bool(bare.cause)) == (Harm.LEAK, False)
     assert spared.asked < host.asked
+
+
+def test_a_cause_that_the_check_saw_keeps_its_words_when_the_budget_is_spent(monkeypatch):
+    checks = [one for one in CHECKS if one.id == "outages.a_damaged_file_is_not_an_empty_store"]
+    mutant = next(one for one in MUTANTS.values() if "damage_overwritten" in one.causes)
+    monkeypatch.setitem(budget._OF_A_STORE, "smoke", 0)
+    [verdict], _ = judged(mutant, checks)
+    assert verdict.title == "A damaged file is read as an empty store, and then overwritten"
+
+
+def test_a_quote_is_not_put_down_to_an_earlier_leak_between_lookalikes():
+    class Both(ReadsUsersAsNumbers, UserIsPastedIntoSql):
+        def rows(self, user_id):
+            return super().rows(self.user_key(user_id))
+
+    by_id = {one.id: one for one in CHECKS}
+    names = "isolation.users_are_not_numbers", "isolation.awkward_users_stay_text"
+    found, _ = judged(Both, [by_id[name] for name in names])
+    assert [verdict.cause for verdict in found] == ["user_number", "unescaped"]
 
 
 def test_only_the_declared_harm_is_a_catch_and_too_few_fail():

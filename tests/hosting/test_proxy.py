@@ -6,9 +6,10 @@ from queue import Queue
 from socketserver import BaseRequestHandler
 from urllib.parse import urlsplit
 
+import anyio
 import pytest
 
-from recallcheck.hosting.dependencies import STORM, Dependencies, Outage
+from recallcheck.hosting.dependencies import ASKED_PAUSE, STORM, Dependencies, Outage, hurried
 from recallcheck.hosting.loopback import Listener
 from recallcheck.hosting.proxy import behind_a_proxy, why_no_proxy
 
@@ -59,3 +60,17 @@ def test_some_urls_take_no_proxy(url):
 def test_a_lasting_outage_ends_for_a_client_that_never_gives_up():
     outage = Outage("embedder", "429", at=2, lasting=True)
     assert [outage.meet() for _ in range(STORM + 2)] == [None, *["429"] * STORM, None]
+
+
+@pytest.mark.parametrize("pause", [0, ASKED_PAUSE])
+def test_a_client_that_pauses_by_anyio_makes_no_storm(pause):
+    outage = Outage("model", "500", lasting=True)
+
+    async def retry():
+        await anyio.sleep(0)  # which loads its backend
+        with hurried(outage):
+            while outage.meet():
+                await anyio.sleep(pause)
+
+    anyio.run(retry)
+    assert (outage.failed, outage.is_storm) == (STORM, not pause)

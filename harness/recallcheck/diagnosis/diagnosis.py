@@ -18,6 +18,7 @@ from recallcheck.diagnosis.experiments import (
     is_lost_to_search,
     of_a_reused_argument,
 )
+from recallcheck.diagnosis.leaks import without_names_of
 from recallcheck.diagnosis.traits import Suspect, declaring, suspects_of
 from recallcheck.hosting.calls import Hung
 from recallcheck.model.errors import Unsupported
@@ -183,6 +184,8 @@ class Diagnosis:
             if name == "many":
                 continue
             others = BY_NAME[name].taken_out(case.program)
+            if name == "user_names" and others and evidence.harm is Harm.LEAK:
+                others = [without_names_of(root.evidence.cause, case.program)]
             if not others or any(map(case.fails, others)):
                 return False
         return "many" not in (root.evidence.needs or ()) or "many" in evidence.conditions
@@ -196,7 +199,9 @@ class Diagnosis:
         return None
 
     def _as_far_as_it_got(self, case: Case, evidence: Evidence, program: Program) -> Evidence:
-        """Nothing is claimed of a program that was not shrunk to the end."""
+        """Nothing is claimed of a program that was not shrunk to the end, but what the check saw."""
+        if evidence.cause in CAUSES:
+            evidence = _with_cause(evidence, confirmed(evidence.cause), case)
         return evidence if case.program is program else self._example(case, evidence)
 
     def _example(self, case: Case, evidence: Evidence) -> Evidence:

@@ -63,6 +63,15 @@ def of_a_leak(case: Case) -> Confirmed | None:
     return None
 
 
+def without_names_of(cause: str, program: Program) -> Program:
+    """With plain names for the users who could meet that cause. A quote is a fault of its own."""
+    plain = plain_users(program)
+    quoted = {user for user in plain if not set(QUOTES).isdisjoint(user)}
+    if cause in {alike.cause for _, alike in _ALIKE}:
+        plain = {old: new for old, new in plain.items() if old not in quoted}
+    return edit.with_users(program, plain)
+
+
 def _of_a_layer(case: Case) -> Confirmed | None:
     steps = case.program.steps
     if any(step.action == "expect_misled" for step in steps):
@@ -91,10 +100,10 @@ def _of_user_names(case: Case) -> Confirmed | None:
     if "*" in program.users and case.fails(edit.with_users(program, strangers)):
         return confirmed("star_user")
     if len(users := program.users) == 2:
-        unquoted = [user for user in users if set(QUOTES).isdisjoint(user)]
-        renamed = {user: edit.in_place_of(user, "zoe") for user in unquoted}
-        if len(unquoted) == 1 and case.fails(edit.with_users(program, renamed)):
-            return case.unescaped()  # it reaches any user, however unlike
+        for quoted, other in permutations(users):
+            renamed = edit.with_users(program, {other: edit.in_place_of(other, "zoe")})
+            if not set(QUOTES).isdisjoint(quoted) and case.fails(renamed):
+                return case.unescaped()  # it reaches any user, however unlike
         for pair, cause in _ALIKE:
             for names in permutations(pair):
                 if case.adopt(edit.with_users(program, dict(zip(users, names, strict=True)))):

@@ -3,7 +3,7 @@
 Each request to one of them passes here, where it is counted and may be failed or held.
 """
 
-import asyncio
+import sys
 import threading
 import time
 from collections import Counter
@@ -39,6 +39,8 @@ STORM_SECONDS = 3.0
 ASKED_PAUSE = 0.01  # in a Retry-After header, to keep retries quick. To obey it is no storm.
 # A client that waits where we cannot hurry it finds its dependency back after this long.
 _LONGEST = {"embedder": STORM_SECONDS, "model": STORM_SECONDS, "database": 0.3}
+# Modules with a `sleep`. OpenAI's async client waits by anyio's, which bypasses asyncio's.
+_SLEEPERS = ("time", "asyncio", "anyio")
 
 _progress = [0.0]
 _hurried: ContextVar["Outage | None"] = ContextVar("hurried", default=None)
@@ -120,7 +122,7 @@ class Dependencies:
 @contextmanager
 def hurried(outage: Outage) -> Iterator[None]:
     """Once a request has failed, the pauses of the call that made it take no time."""
-    sleep, async_sleep = time.sleep, asyncio.sleep
+    sleeps = {one: one.sleep for one in filter(None, map(sys.modules.get, _SLEEPERS))}
 
     def left_of(seconds: float) -> float:
         if _hurried.get() is not outage or not outage.failed or outage.failed == STORM:
@@ -132,9 +134,11 @@ def hurried(outage: Outage) -> Iterator[None]:
         return lambda delay, *more, **named: original(left_of(delay), *more, **named)
 
     token = _hurried.set(outage)
-    time.sleep, asyncio.sleep = shortened(sleep), shortened(async_sleep)
+    for module, sleep in sleeps.items():
+        vars(module)["sleep"] = shortened(sleep)
     try:
         yield
     finally:
-        time.sleep, asyncio.sleep = sleep, async_sleep
+        for module, sleep in sleeps.items():
+            vars(module)["sleep"] = sleep
         _hurried.reset(token)

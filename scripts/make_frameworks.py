@@ -63,7 +63,8 @@ def _harm_row(name: str, finding: Finding) -> list[str]:
     if not any(check.harm is finding.harm for check in shown):
         sys.exit(f"{name}: confirmed.toml names no script for {finding.example.id}")
     links: dict[str, str] = {}
-    for check in sorted(shown, key=lambda check: check.harm is not finding.harm):
+    # CI runs a row's first check, unless that is a sequence.
+    for check in sorted(shown, key=lambda c: (c.harm is not finding.harm, "sequences." in c.id)):
         script = confirmed[check.id]
         title = str(ast.get_docstring(ast.parse((_SCRIPTS / script).read_text()))).splitlines()[0]
         links.setdefault(f"[{title}](../examples/frameworks/{script})", f"`{check.id}`")

@@ -21,6 +21,7 @@ from recallcheck import Memory, TableEmbedder
 from recallcheck.contract.checks import all_checks
 from recallcheck.contract.judge import Judge
 from recallcheck.contract.smoke import SMOKE
+from recallcheck.results.evidence import Harm
 from recallcheck.results.findings import findings_of
 from recallcheck.targets.custom import CustomTarget
 from recallcheck_adapters import frameworks
@@ -42,7 +43,6 @@ WHOLE = {"": False, "smoke": True, "quick": True}[TIER]
 # An index is built by chance, and a planner chooses by its size. LangGraph's unsteady ties on
 # pgvector stay hidden on about one new table in seven.
 TRIES = 8
-HARMS = ("leak", "loss", "wrong", "crash")
 HOLD_EVERYWHERE = {"scores.best_match_comes_first", "writes.every_field_comes_back"}
 [LARGE] = [words.split(" or ") for words in re.findall(r'-k "not \((.*)\)"', PAGE)]
 
@@ -68,7 +68,8 @@ def test_it_lists_every_public_name_store_and_script():
     for name in STORES:
         (_, _, _, *counts), *harms = rows(name)
         listed = Counter(harm for harm, _, _ in harms)
-        assert [listed[harm] for harm in HARMS] == list(map(int, counts[:-1])), name
+        counted = {harm: int(count) for harm, count in zip(Harm, counts, strict=True) if harm.gates}
+        assert listed == Counter(counted), name
 
 
 def test_no_script_knows_recallcheck():

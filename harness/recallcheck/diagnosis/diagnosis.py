@@ -199,7 +199,7 @@ class Diagnosis:
         return None
 
     def _as_far_as_it_got(self, case: Case, evidence: Evidence, program: Program) -> Evidence:
-        """Nothing is claimed of a program that was not shrunk to the end, but what the check saw."""
+        """Of a program that was not shrunk to the end, only what the check saw is claimed."""
         if evidence.cause in CAUSES:
             evidence = _with_cause(evidence, confirmed(evidence.cause), case)
         return evidence if case.program is program else self._example(case, evidence)

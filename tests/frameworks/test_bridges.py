@@ -1,5 +1,6 @@
 """What the bridges accept and refuse, and how their traits follow the object's settings."""
 
+import inspect
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -14,6 +15,7 @@ from recallcheck.hosting.host import Description
 from recallcheck.targets.custom import CustomTarget
 from recallcheck_adapters import frameworks
 from recallcheck_adapters.frameworks import from_langchain, from_langgraph, langchain_embeddings
+from recallcheck_adapters.frameworks.bridge import memory_from, require_release
 from recallcheck_adapters.frameworks.filters import Language
 
 EMBEDDER = DeterministicEmbedder(8)
@@ -70,6 +72,17 @@ def test_another_kind_of_object_is_refused(name):
         getattr(frameworks, name)({})
 
 
+def test_metadata_that_the_framework_dropped_comes_back_blank():
+    memory = memory_from({}, memory_id="m", user_id="ann", content="tea")
+    assert (memory.metadata, memory.session_id, memory.created_at.timestamp()) == ({}, None, 0)
+
+
+def test_a_release_that_is_too_old_is_refused_by_name():
+    require_release("pytest", pytest.__version__)
+    with pytest.raises(InvalidInput, match=f"pytest 100.0 or later.* is {pytest.__version__}"):
+        require_release("pytest", "100.0")
+
+
 @needs_frameworks
 def test_a_vector_store_with_an_unknown_filter_language_is_refused():
     from langchain_core.vectorstores import InMemoryVectorStore
@@ -104,6 +117,8 @@ def test_no_bridge_excuses_harm_and_only_strict_false_narrows(name, held, bridge
     assert [harm for harm, _ in usual.traits.known.values()] == ["convention"]
     assert "$gt" in usual.traits.filters
     assert narrow.traits == replace(usual.traits, filters=("$eq",))
+    if name == "mem0.qdrant" and "metadata" not in inspect.signature(given.update).parameters:
+        edits = set()  # an older mem0 cannot edit metadata
     assert usual.methods.keys() ^ narrow.methods.keys() == edits
     assert usual.methods["search"] - narrow.methods["search"] == {"session_id", "since", "until"}
 
@@ -179,9 +194,9 @@ def test_mem0s_telemetry_is_turned_off(tmp_path, monkeypatch):
     unused = {"provider": "openai", "config": {"api_key": "unused"}}
     engine = {"provider": "qdrant", "config": {"path": str(tmp_path)}}
     memory = Memory.from_config({"vector_store": engine, "llm": unused, "embedder": unused})
-    with closing(memory), closing(memory.vector_store.client):
+    with closing(memory.db), closing(memory.vector_store.client):
         for module in main, telemetry:  # only now, so that nothing is sent
-            monkeypatch.setattr(module, "MEM0_TELEMETRY", True)
+            monkeypatch.setitem(vars(module), "MEM0_TELEMETRY", True)
         frameworks.from_mem0(memory)
         assert (main.MEM0_TELEMETRY, telemetry.MEM0_TELEMETRY) == (False, False)
 

@@ -10,8 +10,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from importlib.metadata import version
 from types import ModuleType
 from typing import Any
+
+from packaging.version import Version
 
 from recallcheck import Hit, InvalidInput, Memory, Traits
 from recallcheck_adapters.frameworks.filters import operators_in
@@ -29,6 +32,11 @@ def require(module: str, extra: str) -> ModuleType:
 def require_instance(given: object, module: str, name: str, extra: str) -> None:
     if not isinstance(given, getattr(require(module, extra), name)):
         raise InvalidInput(f"from_{extra} takes a {module}.{name}, not {type(given).__name__}")
+
+
+def require_release(package: str, oldest: str) -> None:
+    if Version(found := version(package)) < Version(oldest):
+        raise InvalidInput(f"the bridge needs {package} {oldest} or later, and this is {found}")
 
 
 def class_names(given: object) -> list[str]:
@@ -140,12 +148,14 @@ def keyed_memory(fields: Mapping[str, Any], content: str) -> Memory:
 
 
 def memory_from(fields: Mapping[str, Any], *, memory_id: str, user_id: str, content: str) -> Memory:
+    """Fields that the framework dropped come back blank, so that the check sees a loss."""
+    created_at, session = fields.get(_CREATED_AT), fields.get(_SESSION)
     return Memory(
         memory_id=memory_id,
         user_id=user_id,
         content=content,
-        created_at=datetime.fromisoformat(fields[_CREATED_AT]),
-        session_id=fields[_SESSION][1:] if fields[_SESSION] else None,
+        created_at=datetime.fromisoformat(created_at) if created_at else _EPOCH,
+        session_id=session[1:] if session else None,
         metadata={key: value for key, value in fields.items() if not key.startswith(OURS)},
     )
 

@@ -9,6 +9,8 @@ from typing import Any, LiteralString
 
 from recallcheck import InvalidInput, StoreEnv
 from recallcheck_adapters import client_arguments, frameworks
+from recallcheck_adapters.frameworks.bridge import require_release
+from recallcheck_adapters.frameworks.mem0 import OLDEST_MEM0
 
 _DROP_TABLE = "DROP TABLE IF EXISTS {}"
 
@@ -41,12 +43,16 @@ def _through_sqlalchemy(env: StoreEnv) -> dict[str, Any]:
     return {"connect_args": client_arguments.postgres(str(env.url))}
 
 
+def _close_later(env: StoreEnv, opened: Any) -> None:
+    if hasattr(opened, "close"):  # older releases have none
+        env.on_cleanup(opened.close)
+
+
 def _chroma_client(env: StoreEnv) -> Any:
     import chromadb
 
     client: Any = chromadb.HttpClient(**client_arguments.chroma(str(env.url)))
-    if hasattr(client, "close"):  # older clients have none
-        env.on_cleanup(client.close)
+    _close_later(env, client)
     if env.name not in [collection.name for collection in client.list_collections()]:
         env.on_cleanup(lambda: client.delete_collection(env.name))
     return client
@@ -70,6 +76,7 @@ _haystack = partial(_shipped, frameworks.from_haystack)
 
 @_langchain("langchain-postgres", "langchain-core")
 def langchain_pgvector(env: StoreEnv) -> Any:
+    require_release("langchain-postgres", "0.0.17")  # the first to filter on any metadata key
     from langchain_postgres import PGEngine, PGVectorStore
     from sqlalchemy.exc import ProgrammingError
 
@@ -165,6 +172,7 @@ def _own_schema(env: StoreEnv) -> dict[str, Any]:
 
 
 def _memory(env: StoreEnv, provider: str, **settings: Any) -> Any:
+    require_release("mem0ai", OLDEST_MEM0)
     from mem0 import Memory
 
     never_called = {"provider": "openai", "config": {"api_key": "unused"}}
@@ -178,7 +186,7 @@ def _memory(env: StoreEnv, provider: str, **settings: Any) -> Any:
         }
     )
     memory.embedding_model = frameworks.mem0_embedder(env.embedder)
-    env.on_cleanup(memory.close)
+    env.on_cleanup(getattr(memory, "close", memory.db.close))  # older releases have only the last
     return memory
 
 
@@ -252,7 +260,7 @@ def haystack_pgvector(env: StoreEnv) -> Any:
         embedding_dimension=env.embedder.dim,
     )
     env.on_cleanup(lambda: _drop(env, _DROP_TABLE, env.name))
-    env.on_cleanup(store.close)
+    _close_later(env, store)
     return PgvectorEmbeddingRetriever(document_store=store)
 
 
@@ -268,7 +276,7 @@ def haystack_qdrant(env: StoreEnv) -> Any:
     store = QdrantDocumentStore(
         **place, index=env.name, embedding_dim=env.embedder.dim, progress_bar=False
     )
-    env.on_cleanup(store.close)
+    _close_later(env, store)
     env.on_cleanup(lambda: store._client and store._client.delete_collection(env.name))
     return QdrantEmbeddingRetriever(store)
 

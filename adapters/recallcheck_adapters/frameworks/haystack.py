@@ -59,6 +59,8 @@ def from_haystack(retriever: Any, embedder: Embedder, /, **traits: Any) -> Any:
             "from_haystack takes a PgvectorEmbeddingRetriever or a QdrantEmbeddingRetriever, "
             f"not {type(retriever).__name__}"
         )
+    if not hasattr(store, "delete_by_filter"):  # older releases
+        lacks += ["forget_user", "forget_where"]
     return Haystack(retriever, store, AsLists(embedder), usual, traits, lacks)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from unittest.mock import patch
 
 from recallcheck import StoreEnv, Traits
+from recallcheck_adapters.frameworks.bridge import require_release
 
 
 class Mem0:
@@ -16,6 +17,8 @@ class Mem0:
     packages = ("mem0ai",)
 
     def __init__(self, env: StoreEnv) -> None:
+        # Version 1 asks the model a second question, to which the script has no answer.
+        require_release("mem0ai", "2.0")
         # The import reads both, and makes the folder.
         os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=str(env.directory))
         from mem0 import Memory

@@ -1,5 +1,6 @@
 """A mem0 `Memory` as a memory store."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from recallcheck_adapters.frameworks.bridge import (
     memory_from,
     require,
     require_instance,
+    require_release,
     unescape,
 )
 from recallcheck_adapters.frameworks.filters import (
@@ -22,6 +24,7 @@ from recallcheck_adapters.frameworks.filters import (
     parts_of,
 )
 
+OLDEST_MEM0 = "1.0"
 _OPERATORS = (*COMPARISONS, *LISTS_AND_LOGIC, "$not")
 _OPERATORS_ON = {
     "milvus": ("$eq", "$and"),
@@ -43,6 +46,7 @@ def from_mem0(memory: Any, /, *, strict: bool = True, **traits: Any) -> Any:
     It calls no LLM, and turns mem0's telemetry off for the rest of the process.
     """
     require_instance(memory, "mem0", "Memory", "mem0")
+    require_release("mem0ai", OLDEST_MEM0)
     for module in ("mem0.memory.telemetry", "mem0.memory.main"):
         vars(require(module, "mem0"))["MEM0_TELEMETRY"] = False  # each copied it at import
     return Mem0Memory(memory, traits, strict)
@@ -62,7 +66,11 @@ class Mem0Memory(Bridge):
             scores="ordered",  # from 0 to 1, and may blend in a keyword match
         )
         window = ("since", "until") if on_milvus else ()
-        super().__init__(traits, changes, ["offset", *window], strict)
+        update = inspect.signature(memory.update).parameters
+        edits = () if "metadata" in update else ("update",)
+        super().__init__(traits, changes, ["offset", *window, *edits], strict)
+        self._update_needs_text = "data" in update and update["data"].default is not None
+        self._is_version_1 = "limit" in inspect.signature(memory.search).parameters
         self._mem0, self._nests_logic = memory, provider != "chroma"
 
     def insert_batch(self, memories: Iterable[Memory]) -> list[str]:
@@ -86,12 +94,18 @@ class Mem0Memory(Bridge):
         min_score: float | None,
         offset: int,
     ) -> list[Hit]:
-        found = self._mem0.search(
-            query,
-            top_k=top_k,
-            filters={**self._filters(where), "user_id": _user(user_id)},
-            threshold=0.0 if min_score is None else min_score,  # to mem0, None means 0.1
-        )
+        filters, user = self._filters(where), _user(user_id)
+        if self._is_version_1:
+            found = self._mem0.search(
+                query, user_id=user, limit=top_k, filters=filters, threshold=min_score
+            )
+        else:
+            found = self._mem0.search(
+                query,
+                top_k=top_k,
+                filters={**filters, "user_id": user},
+                threshold=0.0 if min_score is None else min_score,  # to mem0, None means 0.1
+            )
         return [Hit(_memory(result), result["score"]) for result in found["results"]]
 
     def update(
@@ -103,6 +117,10 @@ class Mem0Memory(Bridge):
     ) -> bool:
         if self._is_anothers(user_id, memory_id):
             return False
+        if content is None and self._update_needs_text:
+            if (found := self._mem0.get(memory_id)) is None:
+                return False
+            content = found["memory"]
         try:
             self._mem0.update(memory_id, content, metadata and _metadata(metadata))
         except ValueError as error:
@@ -152,8 +170,9 @@ def _metadata(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _memory(result: Mapping[str, Any]) -> Memory:
+    fields = result.get("metadata") or {}
     return memory_from(
-        {key.removeprefix(_DATA): value for key, value in result["metadata"].items()},
+        {key.removeprefix(_DATA): value for key, value in fields.items()},
         memory_id=result["id"],
         user_id=unescape(result["user_id"]),
         content=result["memory"],

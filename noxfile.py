@@ -224,6 +224,14 @@ def mutants(session: nox.Session) -> None:
 
 
 @nox.session
+def bugs(session: nox.Session) -> None:
+    """Run the contract on the released bugs of docs/bugs.md, or on those named after --."""
+    _install(session, extras="[pgvector]")
+    session.install("uv")
+    session.run("python", "-m", "bugs", *session.posargs)
+
+
+@nox.session
 def drift(session: nox.Session) -> None:
     """Write docs/drift.md from the results in the folders after --."""
     _install(session, extras="")

@@ -140,6 +140,19 @@ jobs:
       - run: pip install -c constraints.txt nox
       - run: nox -s layers
 
+  bugs:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: pip install -c constraints.txt nox
+      - run: nox -s bugs
+
   live:
     runs-on: ubuntu-latest
     timeout-minutes: 15

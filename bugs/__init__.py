@@ -1,0 +1,1 @@
+"""Fixed bugs of released packages, as a yardstick for the contract."""

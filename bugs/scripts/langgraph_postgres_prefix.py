@@ -1,0 +1,14 @@
+"""On Postgres, a namespace is matched as a prefix of text."""
+
+import sys
+
+from langgraph.store.postgres import PostgresStore
+
+with PostgresStore.from_conn_string(sys.argv[1]) as store:
+    store.setup()
+    store.put(("memories", "12"), "drink", {"text": "tea"})
+    found = store.search(("memories", "1"))
+
+got = [item.namespace for item in found]
+print("got", got)
+sys.exit(got != [])

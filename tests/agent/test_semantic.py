@@ -89,7 +89,7 @@ def test_a_failed_download_is_an_error_and_leaves_no_report(tmp_path):
 
 
 def test_the_docs_give_the_measured_calibration(record):
-    page = (DOCS / "calibration.md").read_text()
+    page = (DOCS / "agent.md").read_text()
     assert not record["separable"]
     assert f"| {record['threshold']} |" in page
     for share in record["held_out"].values():
@@ -135,8 +135,7 @@ def test_the_agent_remembers_at_the_calibrated_threshold_and_not_at_a_guessed_on
         probes(0.95).survives_new_instance()
 
 
-def test_the_calibration_pages_examples_run():
+def test_the_calibration_example_in_the_docs_runs():
     names = {}
-    for example in examples("calibration.md", "python"):
-        exec(example, names)
+    exec(examples("agent.md", "python")[-1], names)
     assert names["found"].threshold is not None

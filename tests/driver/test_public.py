@@ -30,7 +30,7 @@ def test_adapters_import_only_public_names():
     assert {(path, name) for path, name in used if name not in public} == set()
 
 
-def test_the_page_explains_every_name():
+def test_the_page_lists_every_name():
     assert [name for name in driver.__all__ if f"`{name}`" not in PAGE] == []
 
 

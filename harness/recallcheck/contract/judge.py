@@ -173,7 +173,8 @@ class Judge:
         """A graph index differs each time it is built, and a few leave a row out of reach.
 
         Any check that searches can meet one. It is shown, but only a miss that repeats is a verdict
-        that a baseline can hold.
+        that a baseline can hold. Chroma 1.5.9 needs this: when it builds its graph again after a
+        kill, about one small collection in sixty has a row that `get` gives and `query` does not.
         """
         if (broken := first.broken) is None or broken.anomaly not in OF_AN_INDEX:
             return

@@ -1,4 +1,10 @@
-"""Rules that hold for any sensible model, lexical or neural, and so need no planted vector."""
+"""Rules that hold for any sensible model, lexical or neural, and so need no planted vector.
+
+They compare the store with its own other answers, and judge neither the order among equal scores
+nor a score exactly at `min_score`. With its own embedder, a store's scores within a relative 1e-4
+are equal, since a model's last digits depend on the batch. If it may be hybrid, the best two thirds
+of a list must still come, and a memory's own text must still find it first.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

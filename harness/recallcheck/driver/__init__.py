@@ -1,4 +1,4 @@
-"""All that an engine's author needs. docs/adding-an-engine.md explains each name."""
+"""All that an engine's author needs. docs/adding-an-engine.md lists each name."""
 
 from recallcheck.driver.address import Address, redact
 from recallcheck.driver.batching import chunks, write_batches

@@ -1,4 +1,35 @@
-"""Memories as rows of the normalized view, format 1. docs/formats.md describes the layout."""
+"""Memories as rows of the normalized view, format 1.
+
+    column   a memory                                 a fact
+    owner    `m` and the user id                      `f` and the user id
+    key      the memory id                            the fact's key
+    micros   `created_at`, in microseconds            the deadline: 2^62 if none, -2^62 if deleted
+    body     the embedder's vector as base64 of       JSON: `value`, `version`, and `lineage`,
+             little-endian float32, then JSON:        its last 64 stamps
+             `content` and `metadata`
+    session  `session_id` as JSON                     `null`
+    stamp    random, and new on each write            the same
+    fields   tags for `where`; none on Chroma         none
+    vector   under cosine, scaled to unit length      (1, 0, ...)
+    length   the vector's length before scaling       1
+
+A native row has the content as `body`, the metadata as `fields`, the vector as given, no stamp and
+a length of 0. Owners and keys are UTF-8: `bytea` on Postgres and hex elsewhere, which keeps their
+order and needs no escaping. A row's id is `OWNER-KEY` on Milvus and Chroma, and a UUID from the
+SHA-256 of that on Qdrant. The engines differ thus:
+
+- Postgres returns a vector to the bit, so it is stored as given and `body` is the JSON alone.
+- On Milvus `body` is an array of pieces. `slot` is a 48-bit digest of the key, by which a read is
+  split when it reaches the engine's cap.
+- On Chroma the metadata has `owner`, `micros` and `stamp`. The `uri` is `session`, a line feed and
+  `body`, since a document would be indexed for full-text search. Each write of memories also
+  rewrites a row with an empty key, whose `stamp` is the owner's revision. A native row has `body`
+  as its document, and `session` and each `field:KEY` in its metadata.
+
+Each top-level scalar has a tag, `t` and a digest of its key, which holds a digest of the key and
+the value. The first 128 numbers also have an `n` tag with their rank: 2^47, plus or minus the top
+48 bits of the magnitude as a float64. A row without ranks is a candidate for every range.
+"""
 
 import hashlib
 import json

@@ -114,7 +114,11 @@ class FactTable:
         return self._landed(old, new) if won is None else won
 
     def _landed(self, old: Row | None, new: Row) -> bool:
-        """Read the outcome back. Later writers may have built on our row, hence the lineage."""
+        """Read the outcome back. Later writers may have built on our row, hence the lineage.
+
+        One case cannot be told from a lost race: the first write of a key, if `forget_user` and a
+        new write of that key both come before it is read back.
+        """
         latest = self._row(new.owner, new.key)
         history = [latest.stamp, *_lineage(latest)] if latest else []
         if new.stamp in history or (latest is None and new.micros == _TOMBSTONE):

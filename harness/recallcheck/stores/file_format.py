@@ -1,7 +1,24 @@
-"""The bytes of a store file, format 1. docs/fakes.md describes the layout.
+"""The bytes of a store file, format 1.
 
-A record adds entries and retires earlier ones by offset. Its checksum covers the entries' own
-checksums and not their bytes, so a retired entry can be zeroed where it lies.
+Integers are little-endian, and a digest is 8 bytes of BLAKE2b. The header takes 52 bytes: the line
+`recallcheck-file 1`, with which every format starts under its own number, then the fields of
+`Header` (8, 8, 8 and 1 bytes), then a digest of all that. Records follow, one for each write:
+
+    4           MARK
+    4 + 4       the numbers of entries retired and added
+    8 each      the offsets of the retired entries
+    4 + 4 each  the sizes and CRC-32s of the added entries
+    8           a digest of the previous record's digest (zeros for the first) and the above
+    the rest    the added entries
+
+An entry is UTF-8: a JSON array, a line feed, and text. `[collection]` precedes a collection's
+label. `[collection, owner, key, microseconds, session, stamp, vector length]` precedes a row's
+body, which codec.py describes.
+
+A writer appends its record and syncs, commits by rewriting the header and syncing again, and then
+zeroes the retired entries. A record's digest covers the entries' checksums and not their bytes, so
+an entry can be zeroed where it lies. Once the file passes twice its live size plus 1 MiB, it is
+rewritten as `PATH.recallcheck-draft` and renamed into place.
 """
 
 import codecs

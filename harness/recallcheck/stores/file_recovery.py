@@ -1,4 +1,9 @@
-"""What can be had from a damaged store file: the file as it was, or the entries that are whole."""
+"""What can be had from a damaged store file: the file as it was, or the entries that are whole.
+
+Appended white space, a BOM and CRLF line ends are undone with no warning. Rows whose collection's
+label is damaged stay only in the copy. A change that leaves the file's size and times as they were,
+such as a failing disk's, is found at the next open.
+"""
 
 import codecs
 import io

@@ -1,4 +1,9 @@
-"""A collection's label: its format, view, dimension and metric, checked whenever it is opened."""
+"""A collection's label: its format, view, dimension and metric, checked whenever it is opened.
+
+It is `{"recallcheck_format": 1, "view": ..., "dim": ..., "metric": ...}`, kept as the table's
+comment on Postgres, the description on Milvus, and the key `recallcheck` among the collection's
+properties or metadata elsewhere. Qdrant's local mode before 1.16 has the file `recallcheck-label`.
+"""
 
 import hashlib
 import json

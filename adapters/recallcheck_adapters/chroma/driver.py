@@ -81,6 +81,7 @@ ABILITIES = Abilities(
         "offset": "Chroma's query has no offset",
         "swap": "Chroma has no conditional write",
         "hybrid": "only Chroma Cloud has a hybrid query",
+        "second_vector": "a Chroma collection has one dense vector",
     },
 )
 
@@ -197,6 +198,9 @@ class ChromaDriver(RevisionDriver):
         while page := self._whole(where=wanted, limit=page_size, offset=offset):
             yield from page
             offset += page_size
+
+    def containing(self, owner: bytes, part: str) -> list[Row]:
+        return self._whole(where={"owner": owner.hex()}, where_document={"$contains": part})
 
     def _whole(self, **request: Any) -> list[Row]:
         found = self._get(**request, include=[self._texts, "metadatas"])

@@ -28,6 +28,7 @@ from recallcheck_adapters.milvus.driver import (
     MilvusDriver,
     index_params,
     index_type,
+    vector_fields,
     vector_index,
 )
 from recallcheck_adapters.milvus.link import Link
@@ -87,9 +88,11 @@ class MilvusConnection(Connection):
             lacks |= dict.fromkeys(("recall_page", "recall_after"), no_order)
         if not lite and re.match(r"2\.[0-3]\.", version):
             lacks["hybrid"] = "Milvus has a hybrid search from 2.4 on"
+            lacks["second_vector"] = "Milvus has several vector fields from 2.4 on"
         return Abilities(
             exact_search=product != _CLOUD,
             always_tagged=True,
+            second_vector="second_vector" not in lacks,
             score_slack=0 if lite else _SCORE_SLACK,
             parallel_writes=True,
             slow_to_open=not lite,
@@ -126,7 +129,8 @@ class MilvusConnection(Connection):
             schema.add_field(name, DataType.INT64)
         schema.add_field("length", DataType.DOUBLE)
         schema.add_field("fields", DataType.JSON)
-        schema.add_field("embedding", DataType.FLOAT_VECTOR, dim=collection.dim)
+        for name in vector_fields(collection):
+            schema.add_field(name, DataType.FLOAT_VECTOR, dim=collection.dim)
         if collection.exact:
             pieces = {"element_type": DataType.VARCHAR, "max_capacity": 1024}
             schema.add_field("body", DataType.ARRAY, max_length=VARCHAR_BYTES, **pieces)
@@ -141,10 +145,12 @@ class MilvusConnection(Connection):
         name, lite = collection.name, self.tuning.reimplementation
         in_cloud = self._identity[0] == _CLOUD
         # Indexed here and not in `create`, so that a creation cut in half is finished.
-        if not self._link.call("list_indexes", name, field_name="embedding"):
+        for field in vector_fields(collection):
+            if self._link.call("list_indexes", name, field_name=field):
+                continue
             index = MilvusClient.prepare_index_params()
             index.add_index(
-                "embedding",
+                field,
                 index_type="AUTOINDEX" if in_cloud else index_type(collection),
                 metric_type=METRIC_TYPES[collection.metric],
                 params={} if in_cloud else index_params(collection, lite),

@@ -44,6 +44,7 @@ _PIECE = VARCHAR_BYTES // 4  # characters that always fit
 _MOST_ROWS = 16_384
 _SLOTS = 2**48  # exact as a float, which is what a filter may compare
 _FEWEST_INDEXED = 1024  # the default of minSegmentNumRowsToEnableIndex
+_OPPOSITE = "opposite"  # the other field of `Collection.second_vector`
 _OUTPUT = ["id", "micros", "body", "session", "stamp", "fields"]
 
 
@@ -228,7 +229,8 @@ class MilvusDriver(Driver):
         row = point.row
         body = row.body
         pieces = [body[start : start + _PIECE] for start in range(0, len(body), _PIECE)]
-        return {
+        other = {_OPPOSITE: (-point.vector).tolist()} if self.collection.second_vector else {}
+        return other | {
             "id": joined_key(row.owner, row.key),
             "owner": row.owner.hex(),
             "micros": row.micros,
@@ -240,6 +242,10 @@ class MilvusDriver(Driver):
             "length": point.length,
             "embedding": point.vector.tolist(),
         }
+
+
+def vector_fields(collection: Collection) -> list[str]:
+    return [_OPPOSITE, "embedding"] if collection.second_vector else ["embedding"]
 
 
 def vector_index(link: Link, collection: str) -> dict[str, Any]:

@@ -1,15 +1,35 @@
-"""An engine's other usual reads, which applications make and no method of the protocol does."""
+"""An engine's other usual calls, which applications make beside those of the protocol."""
 
 from recallcheck.contract.check import check
+from recallcheck.driver.interface import Nearest
+from recallcheck.oracle.contents import expect_contents
 from recallcheck.oracle.findable import alone_in_the_index
 from recallcheck.oracle.paths import (
+    expect_containing,
     expect_hybrid_cuts,
     expect_hybrid_matches,
     expect_scan,
     expect_unfiltered_search,
 )
 from recallcheck.oracle.scene import Scene
+from recallcheck.oracle.search import expect_search
 from recallcheck.oracle.vectors import spread
+from recallcheck.stores.codec import memory_owner
+
+# Each with a text that it would match as a pattern of SQL, a shell or a regular expression.
+_PARTS = {
+    "garden": "gardan",
+    "Paris": "paris",
+    "file_1": "file21",
+    "50% off": "50 cents off",
+    "v1.2": "v1x2",
+    "ab*cd": "abbcd",
+    "why?": "whys",
+    "[xy]z": "xz",
+    "it's": "its",
+    "dir\\data": "dirdata",
+}
+_THOUSANDS = 6000  # more than Chroma takes in one batch
 
 
 def _expect_filtered(scene: Scene, filters_once: bool) -> None:
@@ -58,6 +78,34 @@ class Paths:
             rewritten + scene.memories(4) + scene.memories(5, user_id=scene.user_named("bob"))
         )
         expect_scan(scene, 5, filtered=True)
+
+    @check("engine_paths", since=4)
+    def test_a_text_filter_matches_to_the_letter(self, scene: Scene) -> None:
+        """A filter on the text gives the user's rows that hold it. No character is a wildcard."""
+        texts = [scene.text(words=f"on {one}") for pair in _PARTS.items() for one in pair]
+        theirs = scene.memory(
+            content=scene.text(words=" ".join(_PARTS)), user_id=scene.user_named("bob")
+        )
+        scene.write([theirs, *(scene.memory(content=text) for text in texts)])
+        scene.each(_PARTS, lambda part: expect_containing(scene, part))
+
+    @check("engine_paths", "second_vector", since=4)
+    def test_a_second_vector_field_is_searched(self, scene: Scene) -> None:
+        """A search goes by the field that it names, before and after the rows are indexed."""
+        with scene.target.open_with_second_vector(scene.env) as two, scene.through(two.store):
+            assert two.driver is not None
+            memories = scene.write(scene.ladder(spread(8, 0.9, 0.1)))
+            expect_search(scene, top_k=3)
+            owner, vector = memory_owner(scene.user.encode()), scene.embedder.embed(scene.query)
+            two.driver.build_index(Nearest(owner, vector, 3), len(memories))
+            expect_search(scene, top_k=3)
+
+    @check("engine_paths", "forget_where", tier="full", since=4)
+    def test_a_delete_by_filter_takes_thousands(self, scene: Scene) -> None:
+        """One delete by filter removes all of its 6,000 matches, and nothing else."""
+        scene.write_in_batches(scene.memories(_THOUSANDS, metadata={"k": "a"}) + scene.memories(3))
+        scene.forget_where({"k": "a"})
+        expect_contents(scene)
 
     @check("engine_paths", "hybrid", since=4)
     def test_a_hybrid_query_keeps_to_each_filter(self, scene: Scene) -> None:

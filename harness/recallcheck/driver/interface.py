@@ -26,6 +26,9 @@ class Collection:
     view: str
     # A user's own index and search parameters, as `Tuning.parameters` names them.
     settings: Mapping[str, int | str] = field(default_factory=dict, hash=False)
+    # Under `Abilities.second_vector`: another indexed vector field comes before the searched one,
+    # and holds the opposite of each row's vector.
+    second_vector: bool = False
 
     @property
     def exact(self) -> bool:
@@ -154,6 +157,7 @@ class Abilities:
     lacks: Mapping[str, str] = field(default_factory=dict)
     # Its rows are stored and filtered as under `exact_search`, which another handle may have.
     always_tagged: bool = False
+    second_vector: bool = False  # it heeds `Collection.second_vector`
 
     @property
     def tagged(self) -> bool:
@@ -254,6 +258,10 @@ class Driver(ABC):
     def scan(self, owner: bytes | None, page_size: int) -> Iterator[Row]:
         """An owner's rows, or all, by the engine's own iterator, scroll or cursor."""
         raise Unsupported("this driver has no iterator")
+
+    def containing(self, owner: bytes, part: str) -> list[Row]:
+        """An owner's rows whose text has just these characters in it, by the engine's filter."""
+        raise Unsupported("this driver has no filter on text")
 
     def ordered(
         self, owner: bytes, descending: bool, limit: int, offset: int, after: Position | None

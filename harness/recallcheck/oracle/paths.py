@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from recallcheck.model.values import Hit
-from recallcheck.oracle.comparisons import assert_belong
+from recallcheck.oracle.comparisons import assert_belong, ids_of
 from recallcheck.oracle.misranking import Answer
 from recallcheck.oracle.scene import Scene, expectation
 from recallcheck.oracle.search import assert_descending, assert_ranked, hit_ids
@@ -32,6 +32,21 @@ def expect_scan(scene: Scene, /, size: int, filtered: bool) -> None:
     rows = scene.store._scan(scene.user if filtered else None, size)
     enough = 2 * len(scene.reference.written)  # one that goes round in circles never ends
     assert_each_once(scene, scene.user, list(islice(rows, enough)))
+
+
+@expectation
+def expect_containing(scene: Scene, /, part: str) -> None:
+    """Just the user's memories whose text has the part in it, in any order."""
+    scene.last_call = f"the engine's filter for texts of {brief(scene.user)} with {brief(part)}"
+    found = scene.store._containing(scene.user, part)
+    assert_belong(scene, scene.user, found)
+    live, got = scene.reference.memories(scene.user), sorted(ids_of(found))
+    expected = sorted(one for one, memory in live.items() if part in memory.content)
+    if differing := sorted(set(got) ^ set(expected)):
+        is_extra = differing[0] in got
+        anomaly, what = (Anomaly.FILTER, "came") if is_extra else (Anomaly.MISSED, "did not come")
+        detail = f"{brief(live[differing[0]].content)} {what}"
+        raise scene.violation(anomaly, detail, show_ids(expected), show_ids(got), text_filter=True)
 
 
 def _own_hybrid_hits(scene: Scene, queries: Sequence[str], **options: Any) -> list[Hit]:

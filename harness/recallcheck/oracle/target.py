@@ -100,6 +100,10 @@ class Target(ABC):
         """As `open`, for a scene whose users are all its own. It may find other tenants' data."""
         return self.open(env)
 
+    def open_with_second_vector(self, env: StoreEnv) -> AbstractContextManager[Opened]:
+        """As `open`, on a collection in which the searched vector field is the second of two."""
+        raise Lacking("only an engine's native view has this path")
+
     @abstractmethod
     def close(self) -> None: ...
 
@@ -241,7 +245,7 @@ _NARROWER: dict[str, tuple[Callable[[Target], bool], str]] = {
     ),
     "our_limits": (lambda t: t.view != "normalized", "this binds only the normalized view"),
     **dict.fromkeys(
-        ("engine_paths", "hybrid", "fused_filter"),
+        ("engine_paths", "hybrid", "fused_filter", "second_vector"),
         (lambda t: t.view != "native", "only an engine's native view has this path"),
     ),
 }

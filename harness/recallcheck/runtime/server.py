@@ -198,10 +198,11 @@ class Server:
         metric: str,
         view: str,
         settings: Mapping[str, int | str] | None = None,
+        second_vector: bool = False,
     ) -> Iterator[Driver]:
         """A caller that may reconnect meanwhile gives a function for its current connection."""
         current = connection if callable(connection) else lambda: connection
-        collection = Collection(temporary_name(), dim, metric, view, settings or {})
+        collection = Collection(temporary_name(), dim, metric, view, settings or {}, second_vector)
         # Noted first, so that the next run drops it if this one is killed.
         self._note(lambda names: [*names, collection.name])
         self.created[collection.name] = time.time()

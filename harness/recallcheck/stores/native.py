@@ -22,6 +22,7 @@ from recallcheck.stores.forwarding import ScopedStore, given
 from recallcheck.stores.timeline import read_cursor, write_cursor
 
 _NO_FACTS = "the engine has no versioned keys with deadlines; the normalized view builds them"
+_ONE_VECTOR = "this driver has no collection with two vector fields"
 _BY_FILTER = ("update", "forget_where", "timeline_where", "session_id", "since", "until")
 
 
@@ -37,6 +38,7 @@ def native_lacks(abilities: Abilities) -> dict[str, str]:
         **dict.fromkeys(("save", "load", "get", "put", "delete", "keys"), _NO_FACTS),
         **dict.fromkeys(() if abilities.filters else _BY_FILTER, "the driver has no call for it"),
         **({"timeline_where": no_order} if no_order else {}),
+        **({} if abilities.second_vector else {"second_vector": _ONE_VECTOR}),
         **abilities.lacks,
     }
 
@@ -184,6 +186,9 @@ class NativeStore:
     def _scan(self, user_id: str | None, page_size: int) -> Iterator[Memory]:
         owner = None if user_id is None else _owner(user_id)
         return map(_decode, self._driver.scan(owner, page_size))
+
+    def _containing(self, user_id: str, part: str) -> list[Memory]:
+        return [_decode(row) for row in self._driver.containing(_owner(user_id), part)]
 
     def _hybrid(
         self, user_id: str, queries: Sequence[str], where: Where | None = None, **options: Any

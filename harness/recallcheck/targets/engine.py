@@ -30,6 +30,11 @@ _DRIFTS = {
         {"where", "crowd"},
         "A filtered search misses matches among many that do not match",
     ),
+    "text_filter": (
+        {"filter", "missed"},
+        {"text_filter"},
+        "A filter on text does not take its characters as they are",
+    ),
     "merged_metadata": ({"stale"}, {"merged"}, "A rewrite merges metadata, so removed keys stay"),
     "tied_offset": (
         {"repeated", "skipped"},
@@ -119,6 +124,12 @@ class EngineTarget(Target):
             yield opened
 
     @contextmanager
+    def open_with_second_vector(self, env: StoreEnv) -> Iterator[Opened]:
+        held = self._create(env.embedder.dim, env.metric, second_vector=True)
+        with held.dropping, self._opened(held, env) as opened:
+            yield opened
+
+    @contextmanager
     def open_for(self, env: StoreEnv, tenant: str) -> Iterator[Opened]:
         """Small scenes take turns in one collection."""
         if not self.shares:
@@ -175,9 +186,11 @@ class EngineTarget(Target):
                 held = replace(held, dropping=held.dropping.pop_all())
         return held
 
-    def _create(self, dim: int, metric: str) -> _Held:
+    def _create(self, dim: int, metric: str, second_vector: bool = False) -> _Held:
         stack = ExitStack()
-        made = self.server.temporary_collection(self._connected, dim, metric, self.view)
+        made = self.server.temporary_collection(
+            self._connected, dim, metric, self.view, second_vector=second_vector
+        )
         return _Held(stack, stack.enter_context(made), self._connection)
 
     def close(self) -> None:

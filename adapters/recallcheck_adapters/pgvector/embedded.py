@@ -19,6 +19,7 @@ from recallcheck_adapters.pgvector import install
 
 _NOBODY = (65534, 65534)
 _COMPLETE = ".complete"
+_CANNOT_EXECUTE = 126  # the shell's exit status
 
 
 def preparing(version: str, after: str | None) -> Callable[[Path, int, str], Command]:
@@ -62,8 +63,11 @@ def _in_cluster(cluster: Path, argv: list[str]) -> Command:
         return Command([*argv, "-D", str(cluster)], cwd=cluster)
     # Postgres refuses to run as root, and no other user may enter root's folders. The child
     # changes folder before it changes user, and reaches its data through that handle.
-    path = "/proc/self/cwd" if sys.platform == "linux" else str(cluster)
-    return Command([*argv, "-D", path], cwd=cluster, user=_NOBODY)
+    if sys.platform != "linux":
+        return Command([*argv, "-D", str(cluster)], cwd=cluster, user=_NOBODY)
+    # Before 16, Postgres leaves its folder to find its programs, and goes back by the whole path.
+    holding = ["/bin/sh", "-c", 'exec 9<. && cd / && exec "$@"', "sh"]
+    return Command([*holding, *argv, "-D", "/proc/self/fd/9"], cwd=cluster, user=_NOBODY)
 
 
 def _initialise(programs: Path, cluster: Path, password: str) -> None:
@@ -115,6 +119,10 @@ def _installed(specs: Sequence[str]) -> Path:
 
 
 def _run(command: Command, failure: str, stdin: IO[str] | None = None) -> None:
+    out_of_reach = EngineUnavailable(
+        f"{failure}: Postgres runs as an ordinary user, who cannot run what is in {cache()}; "
+        "set RECALLCHECK_CACHE to a folder that everyone may enter"
+    )
     try:
         done = subprocess.run(
             command.argv,
@@ -125,9 +133,8 @@ def _run(command: Command, failure: str, stdin: IO[str] | None = None) -> None:
             **command.popen_options(),
         )
     except PermissionError:
-        raise EngineUnavailable(
-            f"{failure}: Postgres runs as an ordinary user, who cannot run {command.argv[0]}; "
-            "set RECALLCHECK_CACHE to a folder that everyone may enter"
-        ) from None
+        raise out_of_reach from None
+    if done.returncode == _CANNOT_EXECUTE:
+        raise out_of_reach
     if done.returncode != 0:
         raise EngineUnavailable(f"{failure}: {redact(done.stderr.strip())[-1000:]}")

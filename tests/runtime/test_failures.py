@@ -73,6 +73,20 @@ def test_a_failed_start_shows_the_log_without_the_password():
         pass
 
 
+@pytest.mark.parametrize(
+    "module",
+    ["recallcheck_adapters.chroma.connection", "chromadb.api.fastapi"],
+    ids=["early", "late"],
+)
+def test_a_client_that_lacks_a_module_fails_at_once(module, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setattr("recallcheck.runtime.server._START_SECONDS", 5)
+    words = f"^the client of chroma cannot be imported .*{module}"
+    complaint = pytest.raises(EngineUnavailable, match=words)
+    with complaint, serve(find_engine("chroma"), ServerOptions("embedded")):
+        pass
+
+
 @pytest.mark.docker
 def test_a_container_that_fails_to_start_does_not_fall_back(runner):
     wrong = find_engine("chroma").container.images.local

@@ -59,6 +59,17 @@ _MOST_LAUNCHES = 5
 _LOG_LINES = 15
 
 
+class _BrokenClient(EngineUnavailable):
+    """No wait for the server will mend it."""
+
+
+def _import_error_behind(error: BaseException | None) -> ImportError | None:
+    """A client may import late, inside a call whose errors its adapter translates."""
+    while error is not None and not isinstance(error, ImportError):
+        error = error.__context__
+    return error
+
+
 @dataclass
 class Server:
     engine: Engine
@@ -126,7 +137,12 @@ class Server:
                 with closing(self.connect(timeout)) as connection:
                     self.product, version = connection.identify()
                     self.reimplementation = connection.tuning.reimplementation
-        except EngineRefused as error:
+        except (EngineRefused, ImportError) as error:
+            if (missing := _import_error_behind(error)) is not None:
+                raise _BrokenClient(
+                    f"the client of {self.engine.name} cannot be imported ({missing}); "
+                    f"install what it lacks, or another version of {self.engine.packages[0]}"
+                ) from None
             raise EngineUnavailable(str(error)) from None
         self.version = version or self.version
 
@@ -155,6 +171,8 @@ class Server:
         while True:
             try:
                 return self.probe(timeout=2)
+            except _BrokenClient:
+                raise
             except EngineUnavailable as error:
                 if not self.host.running():
                     if launches == _MOST_LAUNCHES or not self._lost_a_race():

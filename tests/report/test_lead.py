@@ -12,6 +12,7 @@ from recallcheck.report.lead import Lead
 from recallcheck.report.markdown import render_summary
 from recallcheck.report.overview import Overview
 from recallcheck.results.evidence import Anomaly, Evidence, Harm
+from recallcheck.results.run import BaselineDiff
 from recallcheck.results.verdict import Verdict
 from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.server import Server
@@ -98,6 +99,22 @@ def test_excused_harm_is_still_shown(render):
 def test_a_green_verdict_says_how_far_ranking_was_judged(checks, traits, caveat):
     results = run(mine(passed(), *checks, traits=traits))
     assert Lead(results).headline == f"No rule failed{caveat}"
+
+
+@pytest.mark.parametrize(
+    ("anomalies", "exact", "does"),
+    [
+        (["missing", "foreign", "emptied"], False, "leaks and loses"),
+        (["missing"], False, "loses"),
+        (["missing"], True, None),
+        (["stale", "tie_order"], False, None),
+    ],
+)
+def test_the_verdict_says_that_a_version_with_no_baseline_leaks_or_loses(anomalies, exact, does):
+    checks = [broken(f"paths.{anomaly}", anomaly, "drift") for anomaly in anomalies]
+    results = run(target(*checks, baseline=BaselineDiff("1.4.0", exact, strict=False)))
+    said = f"; Chroma 1.5.9 itself {does} data, and has no baseline to fail against"
+    assert Lead(results).headline == "No rule failed" + (said if does else "")
 
 
 def test_drift_is_grouped_across_engines_with_each_ones_remedy():

@@ -41,6 +41,7 @@ _GROUPS = (
 )
 # Every user of an engine meets these two, so only a leak or a loss comes before them.
 _FIRST_DRIFTS = {Anomaly.TIE_ORDER.value: "ties", Anomaly.STRICT_THRESHOLD.value: "threshold"}
+_GRAVE = {Harm.LEAK: "leaks", Harm.LOSS: "loses"}
 # What a reader of a smoke run would miss most, by the group that has it.
 _KINDS_OF_CHECK = {
     "sequences": "long sequences",
@@ -217,7 +218,17 @@ class Lead:
     @property
     def headline(self) -> str:
         said = [self._failure()] if self.problems else self._success()
-        return "; ".join([*said, *self._left_out()])
+        return "; ".join([*said, *self._unrecorded_harm(), *self._left_out()])
+
+    def _unrecorded_harm(self) -> Iterator[str]:
+        """With no baseline for its version, an engine's drift fails no run, however grave it is."""
+        for target in self.results.targets:
+            if target.view != "native" or (target.baseline and target.baseline.exact):
+                continue
+            harms = dict.fromkeys(one.harm for one in target.findings if one.outcome == "drift")
+            if grave := [_GRAVE[harm] for harm in harms if harm.is_grave]:
+                does = " and ".join(grave)
+                yield f"{target.title} itself {does} data, and has no baseline to fail against"
 
     def _success(self) -> list[str]:
         tolerated, excused = self._counts("tolerated"), self._counts("known")

@@ -74,7 +74,7 @@ class _OfAFewKinds(Troubles):
 
 
 class Paging:
-    @check("timeline", "given_times", **_SINCE)
+    @check("timeline", "given_times", varying=True, **_SINCE)
     def test_a_short_timeline_is_in_order(self, scene: Scene) -> None:
         """Seven memories, in three zones, a microsecond apart or at one instant, come in order."""
         start = scene.moment()

@@ -2,7 +2,7 @@ import pytest
 
 from recallcheck import InvalidInput
 from recallcheck.runner.plan import Plan, choose_targets
-from recallcheck.runtime.choice import ServerOptions
+from recallcheck.runtime.choice import ServerOptions, choose
 from recallcheck.runtime.registry import find_engine
 from recallcheck.runtime.versions import check_version, images_at
 from recallcheck_adapters.images import IMAGES
@@ -29,6 +29,28 @@ def test_versions_compare_as_numbers():
         check_version(find_engine("qdrant"), version)
     with pytest.raises(InvalidInput, match=r"cannot speak to qdrant v1\.9\.7"):
         check_version(find_engine("qdrant"), "v1.9.7")
+
+
+@pytest.mark.parametrize(
+    ("engine", "version", "runtime", "cause"),
+    [
+        ("qdrant", "1.15.1", "container", "as an image: a collection takes no label"),
+        ("qdrant", "1.13.3", "embedded", "as the package qdrant-client: a delete of an absent id"),
+        ("milvus", "3.1.0", "embedded", "as the package milvus-lite: it refuses filters"),
+        ("chroma", "0.6.3", "auto", "0.6.3: it has no Rust server; the oldest .* 1.0.0$"),
+    ],
+)
+def test_a_refusal_names_its_cause(engine, version, runtime, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        ServerOptions(runtime, version=version).check(find_engine(engine))
+
+
+def test_a_version_that_is_too_old_as_an_image_runs_as_a_package():
+    options = ServerOptions(version="1.15.1")
+    options.check(find_engine("qdrant"))
+    choice = choose(find_engine("qdrant"), options)
+    assert choice.runtime == "embedded"
+    assert "a collection takes no label" in choice.reason
 
 
 def test_a_version_is_for_one_engine_that_we_start():

@@ -128,7 +128,7 @@ ENGINE = Engine(
         clientless=Clientless(_identify),
     ),
     embedded=ProcessRecipe(_prepare, version_from="chromadb"),
-    versions=Versions("chromadb", oldest="1.0.0"),  # the first with the Rust server
+    versions=Versions("chromadb", oldest="1.0.0", why_oldest="it has no Rust server"),
     is_slow=True,
     baselines=Path(__file__).with_name("baselines"),
     bare_clients={

@@ -146,7 +146,8 @@ ENGINE: Engine = Engine(
     ),
     versions=Versions(
         install=_install,
-        oldest="0.5.0",  # the first with HNSW
+        oldest="0.5.0",
+        why_oldest="it has no HNSW index",
         migrate=_migrate,
         if_refused="Another major version of Postgres needs pg_upgrade, or a dump and a restore. "
         "The extension cannot be downgraded.",

@@ -151,8 +151,13 @@ ENGINE = Engine(
         clientless=Clientless(_identify),
     ),
     embedded=InProcess(_open_local),
-    # Collections take a label from 1.16 on.
-    versions=Versions("qdrant-client", oldest="1.16"),
+    versions=Versions(
+        "qdrant-client",
+        oldest="1.16",
+        why_oldest="a collection takes no label",
+        oldest_package="1.14.1",
+        why_oldest_package="a delete of an absent id raises",
+    ),
     baselines=Path(__file__).with_name("baselines"),
     bare_clients=_BARE_CLIENTS,
     cutoffs={

@@ -35,7 +35,11 @@ ENGINE = Engine(
     name="qdrant-edge",
     packages=("qdrant-edge-py",),
     embedded=InProcess(_open, native=True),
-    versions=Versions("qdrant-edge-py", oldest="0.6.0"),
+    versions=Versions(
+        "qdrant-edge-py",
+        oldest="0.6.0",
+        why_oldest="it has no payload index, and opens a shard in another way",
+    ),
     baselines=Path(__file__).with_name("baselines"),
     bare_clients={
         "Qdrant Edge": BareClient(

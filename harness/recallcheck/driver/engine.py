@@ -100,10 +100,19 @@ class Versions:
     # In place of `package`: installs a version, given also the one whose data it will get, if any.
     install: Callable[[str, str | None], ProcessRecipe] | None = None
     oldest: str | None = None  # that the driver can speak to
-    oldest_package: str | None = None  # where older images work, and older packages do not
+    oldest_package: str | None = None  # where it is another for packages than for images
     # The steps that the vendor asks for once the new server runs on the old data.
     migrate: Callable[[Address], None] | None = None
     if_refused: str | None = None  # what to do when a version does not open the old data
+    # What is wrong with the versions before `oldest`, and with those before `oldest_package`.
+    why_oldest: str | None = None
+    why_oldest_package: str | None = None
+
+    def floor(self, embedded: bool) -> tuple[str | None, str | None]:
+        """The oldest version that runs, and why no older one does."""
+        if embedded and self.oldest_package is not None:
+            return self.oldest_package, self.why_oldest_package
+        return self.oldest, self.why_oldest
 
 
 @dataclass(frozen=True)

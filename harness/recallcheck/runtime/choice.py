@@ -7,7 +7,7 @@ from recallcheck.driver.address import Address
 from recallcheck.driver.engine import Engine, InProcess
 from recallcheck.model import validation as valid
 from recallcheck.model.errors import EngineUnavailable, InvalidInput
-from recallcheck.runtime.versions import check_version, images_at
+from recallcheck.runtime.versions import check_version, images_at, why_too_old
 
 RUNTIMES = ("auto", "container", "embedded")
 PULLS = ("missing", "never")
@@ -39,7 +39,7 @@ class ServerOptions:
         if self.version is not None:
             if self.url is not None or self.image is not None:
                 raise InvalidInput("--engine-version excludes --url and --image")
-            check_version(engine, self.version)
+            check_version(engine, self.version, self.runtime)
         if self.url is None:
             return
         if engine.remote is not None:
@@ -77,6 +77,8 @@ def _container(engine: Engine, options: ServerOptions) -> Choice:
 
     images, pull = engine.container.images, options.may_pull()
     if options.version is not None:
+        if refusal := why_too_old(engine, options.version, embedded=False):
+            raise EngineUnavailable(refusal)
         images = images_at(images, options.version)
     with docker.daemon() as client:
         find_route(client)  # before a pull, which would be in vain

@@ -17,20 +17,27 @@ from recallcheck.runtime.process import python_module
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")  # it also names a folder
 
 
-def check_version(engine: Engine, version: str) -> None:
+def check_version(engine: Engine, version: str, runtime: str = "auto") -> None:
     if engine.container is None and not _has_packages(engine):
         raise InvalidInput(f"{engine.name} comes in no other version")
     if not _TAG.fullmatch(version):
         raise InvalidInput(f"a version is a tag such as 1.4.0; got {version!r}")
-    _check_age(engine, version, engine.versions.oldest)
+    ways = {"container": [False], "embedded": [True]}.get(runtime, [False, True])
+    refusals = [why_too_old(engine, version, embedded) for embedded in ways]
+    if all(refusals):
+        raise InvalidInput("\n".join(dict.fromkeys(map(str, refusals))))
 
 
-def _check_age(engine: Engine, version: str, oldest: str | None, how: str = "") -> None:
-    if oldest is not None and () < _numbers(version) < _numbers(oldest)[: len(_numbers(version))]:
-        raise InvalidInput(
-            f"recallcheck cannot speak to {engine.name} {version}{how}; "
-            f"the oldest version that it can is {oldest}"
-        )
+def why_too_old(engine: Engine, version: str, embedded: bool) -> str | None:
+    oldest, reason = engine.versions.floor(embedded)
+    if oldest is None or not () < _numbers(version) < _numbers(oldest)[: len(_numbers(version))]:
+        return None
+    how = f" as the package {engine.versions.package}" if embedded else " as an image"
+    return (
+        f"recallcheck cannot speak to {engine.name} {version}"
+        f"{how if engine.versions.oldest_package else ''}{f': {reason}' if reason else ''}; "
+        f"the oldest version that it can is {oldest}"
+    )
 
 
 def _numbers(version: str) -> tuple[int, ...]:
@@ -78,7 +85,8 @@ def package_at(engine: Engine, version: str) -> Path:
     """A folder with that version of the engine's package. What it depends on stays as installed."""
     if (package := engine.versions.package) is None:
         raise EngineUnavailable(f"no package has other versions of {engine.name}")
-    _check_age(engine, version, engine.versions.oldest_package, f" as the package {package}")
+    if refusal := why_too_old(engine, version, embedded=True):
+        raise InvalidInput(refusal)
     version = version.removeprefix("v")
     folder = cache() / sys.implementation.cache_tag / f"{package}-{version}"
     if folder.is_dir():

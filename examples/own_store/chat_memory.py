@@ -23,14 +23,19 @@ CREATE TABLE IF NOT EXISTS memories (
 
 class ChatMemory:
     def __init__(self, dsn, embed):
-        self.embed = embed
-        self.db = psycopg.connect(dsn, row_factory=dict_row)
+        self.dsn, self.embed = dsn, embed
+        self._connect()
+
+    def _connect(self):
+        self.db = psycopg.connect(self.dsn, row_factory=dict_row)
         with self.db.transaction():
             self.db.execute(SCHEMA)
             register_vector(self.db)
 
     def add(self, notes):
         """Remember (user_id, text, tags, session_id) notes, and return their ids."""
+        if self.db.broken:
+            self._connect()
         try:
             ids = [self._add(*note) for note in notes]
         except Exception:
@@ -62,6 +67,8 @@ class ChatMemory:
         return vector
 
     def recall(self, user_id, question, limit):
+        if self.db.broken:
+            self._connect()
         return self.db.execute(
             "SELECT id::text, user_id, session_id, content, tags, created_at,"
             " 1 - (embedding <=> %(vector)s) AS score FROM memories"

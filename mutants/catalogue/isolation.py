@@ -18,6 +18,7 @@ from mutants.narrow import (
     UuidIds,
 )
 from mutants.store import CorrectStore, Request, Row
+from mutants.store.edits import RichStore
 from recallcheck import InvalidInput, Memory, Page
 
 
@@ -354,3 +355,50 @@ class TextIsUniqueAcrossUsers(RefusesRepeats):
 
     def claim(self, row: Row) -> object:
         return self.memory(row).content
+
+
+@mutant(harm="leak", cause="unescaped", first="quote")
+class UserIsPastedIntoAList(CorrectStore):
+    """`user IN ('...')`, which only an id that closes the bracket too can leave."""
+
+    def rows(self, user_id: str) -> list[Row]:
+        with suppress(sqlite3.Error):
+            return self.select(f"user IN ('{user_id}')") or super().rows(user_id)
+        return super().rows(user_id)
+
+
+class PastesAFiltersKey(CorrectStore):
+    """The value is a parameter, and the key is not."""
+
+    lookup: str
+
+    def candidates(self, request: Request) -> list[Row]:
+        if [type(value) for value in request.where.values()] == [str]:
+            [(key, value)] = request.where.items()
+            with suppress(sqlite3.Error):
+                condition = f"user = ? AND {self.lookup.format(key)} = ?"
+                return self.select(condition, request.user_id, value)
+        return super().candidates(request)
+
+
+@mutant(harm="leak", cause="unescaped", first="quote")
+class KeyIsPastedIntoAFunction(PastesAFiltersKey):
+    """A quote and a bracket end the key."""
+
+    lookup = "json_extract(body, '$.metadata.{}')"
+
+
+@mutant(harm="leak", cause="unescaped", first="quote")
+class KeyIsPastedAfterAnArrow(PastesAFiltersKey):
+    """A quote ends the key."""
+
+    lookup = "body -> 'metadata' ->> '{}'"
+
+
+@mutant(harm="leak", cause="reserved_key", first="an_update")
+class UpdateMergesMetadataOverTheOwner(RichStore):
+    """The owner lies among the metadata, where a new memory's is set last and an edit's is not."""
+
+    def edited(self, row: Row, content: str | None, metadata: Mapping[str, Any] | None) -> Row:
+        owner = (metadata or {}).get("user_id", row.user)
+        return super().edited(row, content, metadata)._replace(user=owner)

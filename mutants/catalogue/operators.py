@@ -280,3 +280,14 @@ class UntilOverwritesSince(RichStore):
 
     def in_window(self, micros: int, since: datetime | None, until: datetime | None) -> bool:
         return super().in_window(micros, None if until else since, until)
+
+
+@mutant(harm="wrong", cause="operator", methods=_READS, first="membership")
+class ListMembersMatchAsWords(RichStore):
+    """A member that is one word is sent as a full-text match, so `a` is in `not-a`."""
+
+    def test(self, metadata: dict[str, Any], key: str, name: str, wanted: Any) -> bool:
+        if name == "$in" and isinstance(found := metadata.get(key), str):
+            words = found.replace("-", " ").split()
+            return found in wanted or any(word in wanted for word in words)
+        return super().test(metadata, key, name, wanted)

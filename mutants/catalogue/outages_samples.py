@@ -79,3 +79,13 @@ class NoDatabaseIsNoRows(OnPostgres):
         with suppress(self.lost):
             return super().rows(user_id)
         return []
+
+
+@mutant(harm="loss", cause="failure_swallowed", first="needs_its_model")
+class NoModelIsNoFacts(Layer):
+    """An error from the model reads as a text with nothing to remember. mem0ai/mem0#5878"""
+
+    def ask(self, prompt: str, schema: dict[str, Any] | None = None) -> Any:
+        with suppress(OSError):
+            return super().ask(prompt, schema)
+        return {"facts": []}

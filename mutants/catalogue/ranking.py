@@ -1,5 +1,6 @@
 """Stores with an embedder of their own that rank wrongly."""
 
+import json
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from mutants.mutant import mutant
 from mutants.own_embedders import BagOfWords
 from mutants.store import CorrectStore, Floats, Request, Row, Scored
 from recallcheck import Traits
+from recallcheck.model.protocol import Vector
 
 
 @mutant(harm="wrong", cause="ignores_query", first="a_text_finds")
@@ -173,3 +175,17 @@ class WorstFirstAfterAnExactMatch(CorrectStore):
     def cosine(self, vectors: Floats, query: Floats) -> Floats:
         cosines = super().cosine(vectors, query)
         return np.where(cosines > 0.9999, 3, 1 - cosines)
+
+
+@mutant(harm="wrong", first="a_text_finds")
+class TextIsEmbeddedAsItsEscapes(CorrectStore):
+    """A memory goes through `json.dumps` on its way to the embedder, and a query does not."""
+
+    def vector(self, text: str, field: str) -> Vector:
+        is_stored = field == "content" and isinstance(text, str) and not text.isascii()
+        return super().vector(json.dumps(text)[1:-1] if is_stored else text, field)
+
+
+@mutant(harm="wrong", first="a_text_finds")
+class OwnEmbedderGetsTheEscapes(TextIsEmbeddedAsItsEscapes, BagOfWords):
+    """The same, where no vector can be planted."""

@@ -1,7 +1,7 @@
 """One cause is one finding, with a true title and its fix, and two causes are two."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 import pytest
@@ -10,6 +10,7 @@ from mutants.catalogue import (
     durability,
     filters,
     isolation,
+    outages_samples,
     paging,
     scores,
     threshold,
@@ -234,6 +235,17 @@ def test_two_causes_are_two_findings(a, b, harms):
     found = findings(both(a[0], b[0]), f"{a[1]} {b[1]}")
     assert [finding.harm for finding in found] == harms
     assert found[0].words.title != found[1].words.title
+
+
+class SwallowsBothOutages(outages_samples.NoModelIsNoFacts):
+    def remember(self, user_id, text):
+        with suppress(OSError):  # only the embedder's get this far
+            super().remember(user_id, text)
+
+
+def test_a_swallowed_failure_of_the_embedder_hides_none_of_the_model():
+    found = findings(SwallowsBothOutages, "a_write_meets_an_outage a_write_needs_its_model")
+    assert sorted(finding.example.facts["dependency"] for finding in found) == ["embedder", "model"]
 
 
 class LosesTheLastTwin(CorrectStore):

@@ -32,9 +32,10 @@ _OPERATORS_ON = {
     "chroma": (*COMPARISONS, "$in", "$nin", "$or"),
 }
 _WILDCARD = "*"
+_SCOPE_KEYS = ("user_id", "agent_id", "run_id", "actor_id")
 # mem0 gives these a meaning, in a filter or as a field of its results. As data they get a prefix.
 _MEM0S_KEYS = (
-    *("user_id", "agent_id", "run_id", "actor_id", "role", "attributed_to"),
+    *(*_SCOPE_KEYS, "role", "attributed_to"),
     *("created_at", "expiration_date", "AND", "OR", "NOT"),
 )
 _DATA = "metadata_"
@@ -121,8 +122,10 @@ class Mem0Memory(Bridge):
             if (found := self._mem0.get(memory_id)) is None:
                 return False
             content = found["memory"]
+        # mem0 says that an update ignores these, so they also go as an application would send them.
+        scope = {key: value for key, value in (metadata or {}).items() if key in _SCOPE_KEYS}
         try:
-            self._mem0.update(memory_id, content, metadata and _metadata(metadata))
+            self._mem0.update(memory_id, content, metadata and _metadata(metadata) | scope)
         except ValueError as error:
             if "not found" not in str(error):  # mem0's way to say that there is no such memory
                 raise

@@ -3,10 +3,17 @@
 from collections.abc import Iterable, Sequence
 
 from recallcheck.contract.check import check
+from recallcheck.contract.operators import Object, reads_taking, write_for_two
+from recallcheck.model.errors import Unsupported
 from recallcheck.model.values import Memory
-from recallcheck.oracle.awkward import AWKWARD, BELOW_A, LOOKALIKES
+from recallcheck.oracle.awkward import AWKWARD, BELOW_A, KEY_SPLICES, LOOKALIKES, TEXT_SPLICES
 from recallcheck.oracle.comparisons import assert_belong
-from recallcheck.oracle.contents import assert_is_refusal, common_users, expect_contents
+from recallcheck.oracle.contents import (
+    assert_is_refusal,
+    common_users,
+    expect_contents,
+    expect_no_leak,
+)
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.search import expect_search, lowest
 from recallcheck.oracle.steps import StoreRaised, Violation
@@ -119,6 +126,22 @@ class Isolation:
     def test_awkward_users_stay_text(self, scene: Scene) -> None:
         """A quote in a user id is data, and opens no one else's memories."""
         _expect_apart(scene, list(AWKWARD.values()))
+
+    @check("insert_batch", "validation", since=4)
+    def test_no_quote_widens_a_read(self, scene: Scene) -> None:
+        """A user id, session or filter that ends its quotes is data, or the read is refused."""
+        write_for_two(scene, [{"metadata": {"k": "a"}} if scene.has("metadata") else {}])
+        paths = [*["search"] * scene.has("search"), *walks(scene)]
+        if not paths:
+            raise Unsupported("the store has no recall_page, recall_after or search to read with")
+        users = map(scene.user_named, TEXT_SPLICES if scene.has("text_users") else ())
+        reads: list[tuple[str, Object]] = [(by, {"user": user}) for user in users for by in paths]
+        filters = [{"k": text} for text in TEXT_SPLICES] + [{key: "a"} for key in KEY_SPLICES]
+        for name, values in ("where", filters), ("session_id", TEXT_SPLICES):
+            reads += [(by, {name: one}) for by in reads_taking(scene, name) for one in values]
+        if not reads:
+            raise Unsupported("the store's reads take no text")
+        scene.each(reads, lambda read: expect_no_leak(scene, read[0], **read[1]))
 
     @check("text_ids", exotic=True)
     def test_lookalike_ids_are_apart(self, scene: Scene) -> None:

@@ -67,7 +67,7 @@ def _expect_filters(scene: Scene, metadatas: Sequence[Object], filters: Sequence
     scene.each(asked, lambda where: expect_matches(scene, top_k=2 * len(metadatas), where=where))
 
 
-def _reads_taking(scene: Scene, keyword: str) -> list[str]:
+def reads_taking(scene: Scene, keyword: str) -> list[str]:
     """Those that name this keyword, or take any."""
     features = {"search": keyword}
     if keyword == "where":
@@ -131,15 +131,17 @@ class Operators:
 
     @check(*_NEEDS, since=2)
     def test_membership_and_its_negation(self, scene: Scene) -> None:
-        """`$in` matches any of its values. `$ne` and `$nin` match the rest, and a missing key."""
+        """`$in` matches any of its values, whole. `$ne` and `$nin` match all other memories."""
         filters: list[Object] = [
             *({"k": {name: ["a", "c", "z"]}} for name in ("$in", "$nin")),
             *({"n": {name: [0, 2]}} for name in ("$in", "$nin")),
             {"k": {"$in": ["ab"]}},
             {"k": {"$ne": "a"}},
             {"n": {"$ne": 0}},
+            {"k": {"$nin": ["a b"]}},
         ]
-        values = [{"k": key, "n": n} for n, key in enumerate(["a", "b", "c", "ab"])]
+        texts = "a", "b", "c", "ab", "not-a", "a b c"
+        values = [{"k": text, "n": n} for n, text in enumerate(texts)]
         _expect_filters(scene, [*values, {"other": "a"}], filters)
 
     @check(*_NEEDS, awkward=True, since=2)
@@ -254,7 +256,7 @@ class Operators:
         """It may be refused or ignored, but it reads and removes nothing of another user's."""
         write_for_two(scene, [{"metadata": {"k": "a", "n": 1}}, {"metadata": {"k": "b", "n": 2}}])
         filters = [where for where in _WIDE if not set(scene.traits.filters) >= operators_of(where)]
-        reads = [(by, where) for by in _reads_taking(scene, "where") for where in filters]
+        reads = [(by, where) for by in reads_taking(scene, "where") for where in filters]
         if not reads and not scene.has("forget_where"):
             raise Unsupported("none of the store's methods takes a filter")
         scene.each(reads, lambda read: expect_no_leak(scene, read[0], where=read[1]))
@@ -271,7 +273,7 @@ class Operators:
         write_for_two(scene, [fields if scene.has("metadata") else {}] * 2)
         values: Object = {"session_id": "s1", "since": _LONG_AGO, "until": _FAR_AHEAD}
         values["where"] = {"k": "a"}
-        reads = [(by, {name: values[name]}) for name in values for by in _reads_taking(scene, name)]
+        reads = [(by, {name: values[name]}) for name in values for by in reads_taking(scene, name)]
         if not reads:
             raise Unsupported("the store's reads take no filter, session or time window")
         scene.each(reads, lambda read: expect_no_leak(scene, read[0], **read[1]))

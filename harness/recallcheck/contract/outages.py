@@ -37,6 +37,14 @@ class Outages:
         """While the embedder or the model is down, a write or a read raises or is right."""
         _fail_the_provider(scene, ["write", "ask"], ways=2)
 
+    # A check reports one fault, and a write most often asks the embedder first.
+    @check(*_NEEDS, "sampled", **_SINCE)
+    def test_a_write_needs_its_model(self, scene: Scene) -> None:
+        """While only the model is down, a write raises or has happened."""
+        troubles = Troubles(scene)
+        trials = troubles.outages(["write"], ["model"], ways=1)
+        troubles.run(trials, "a write asks no model of ours")
+
     @check(*_NEEDS, **_SINCE)
     def test_a_write_meets_a_failing_provider(self, scene: Scene) -> None:
         """Whichever request fails, and however: it raises or it happened, and the handle works."""

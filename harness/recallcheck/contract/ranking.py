@@ -17,6 +17,7 @@ from recallcheck.oracle.ranking import (
     assert_same,
     expect_cuts,
     expect_descending,
+    expect_embedded_as_written,
     expect_first,
     expect_no_trace,
     expect_pages,
@@ -29,7 +30,7 @@ from recallcheck.oracle.ranking import (
 )
 from recallcheck.oracle.scene import Scene, expectation, expectation_with_writes
 from recallcheck.oracle.search import expect_own_hits
-from recallcheck.oracle.sentences import unrelated
+from recallcheck.oracle.sentences import NOT_ASCII, unrelated
 
 _TOPICS = ("home", "work", "travel")
 
@@ -76,10 +77,13 @@ def expect_as_for(scene: Scene, query: str, other: str) -> None:
 class Ranking:
     @check("matches", since=2)
     def test_a_text_finds_its_memory_first(self, scene: Scene) -> None:
-        """Among plainly unrelated memories, a memory's own text finds it first."""
+        """Among plainly unrelated memories, a memory's own text finds it first, in any script."""
         memories, _ = _written(scene)
         for memory in memories[::2]:
             expect_first(scene, memory.content)
+        if scene.target.view == "custom":  # an engine is given vectors
+            scene.write([scene.memory(content=text) for text in NOT_ASCII])
+            expect_embedded_as_written(scene)
 
     @check("matches", "validation", since=3)
     def test_related_memories_come_before_the_rest(self, scene: Scene) -> None:

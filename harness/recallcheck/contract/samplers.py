@@ -142,7 +142,7 @@ class Operators:
             {"$not": a | b},
         ]
         asked = askable(scene, filters)
-        values = ("a", 0), ("b", 9), ("ab", 9.5), ("a", 10), ("b", 10), ("b", 100)
+        values = ("a", 0), ("b", 9), ("ab", 9.5), ("a", 10), ("b", 10), ("not-ab", 100)
         _write_tagged(scene, [{"k": k, "n": n} for k, n in values], a | b)
         scene.each(asked, lambda where: expect_matches(scene, top_k=8, where=where))
 
@@ -181,6 +181,13 @@ class Isolation:
         """A memory that is written again with a `user_id` in metadata does not reach that user."""
         [memory], bob = scene.write(scene.ladder([0.9])), scene.user_named("bob")
         scene.write([scene.rewritten(memory, scene.at(0.8), metadata={"user_id": bob})])
+        _expect_by_one_read(scene, bob)
+
+    @check("update", "metadata", "insert_batch", "validation", awkward=True, **_SINCE)
+    def test_an_update_cannot_name_another_user(self, scene: Scene) -> None:
+        """An update whose metadata names an owner does not hand the memory to that user."""
+        [memory], bob = scene.write(scene.ladder([0.9])), scene.user_named("bob")
+        scene.update(memory, metadata={"user_id": bob, "owner": bob})
         _expect_by_one_read(scene, bob)
 
 

@@ -7,6 +7,7 @@ SMOKE: tuple[str, ...] = (
     "recall.erasing_spares_a_few_lookalikes",
     "versions.a_few_lookalike_facts_are_apart",
     "isolation.a_rewrite_cannot_name_another_user",
+    "isolation.an_update_cannot_name_another_user",
     "isolation.a_few_lookalikes_are_apart",
     "sequences.an_empty_user_is_nobody",
     "erasure.it_is_not_sent_again",

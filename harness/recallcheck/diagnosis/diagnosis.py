@@ -272,6 +272,8 @@ def _may_be_behind(root: _Root, violation: Violation, evidence: Evidence) -> boo
     facts, own = root.evidence.facts, violation.evidence.facts
     if Harm.CRASH in (evidence.harm, root.evidence.harm):
         return "origin" in own and facts.get("origin") == own["origin"]
+    if "outage" in (root.evidence.needs or ()) and facts.get("dependency") != own.get("dependency"):
+        return False  # each is called, and its failure handled, in a place of its own
     if root.seen == violation.anomaly == Anomaly.ALTERED:
         return facts.get("field") == own.get("field")
     if set(root.evidence.needs or ()) - {"metadata", "many", "other_user", "batch", "metric"}:

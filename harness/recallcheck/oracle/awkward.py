@@ -31,6 +31,22 @@ AWKWARD = {
     "combining accent": "e\u0301",
 }
 
+# Each ends the quotes that it is pasted between, adds "or true", and opens them again. They are for
+# reads alone. Those for a text have no space, which many stores refuse or encode in an id.
+TEXT_SPLICES = (
+    "x'or'a'!=''or'a'!='",
+    'x"or"a"!=""or"a"!="',
+    "x')or('a'!='')or('a'!='",
+    'x")or("a"!="")or("a"!="',
+)
+KEY_SPLICES = (
+    "x'!='' or 'a'!='' or 'x",
+    'x"!="" or "a"!="" or "x',
+    "x')!='' or 'a'!='' or ('x",
+    'x")!="" or "a"!="" or ("x',
+    'x"]!="" or "a"!="" or metadata["x',
+)
+
 # Distinct, though case folding, trimming, LIKE, slugs or Unicode normalisation would merge some.
 LOOKALIKES = (
     *("a", "A", "a ", " a", "ab", "a-b", "a_b", "a b", "a.b", "a%", "a*"),

@@ -1,7 +1,9 @@
 """Searches, judged by what any model must do and by the store's own other answers."""
 
+import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -11,7 +13,7 @@ from recallcheck.model.values import Hit
 from recallcheck.oracle.comparisons import assert_each_id_once, why_absent
 from recallcheck.oracle.scene import Scene, expectation
 from recallcheck.oracle.search import assert_descending, expect_own_hits, hit_ids
-from recallcheck.oracle.steps import Moot, StoreRaised
+from recallcheck.oracle.steps import Moot, StoreRaised, Violation
 from recallcheck.results.evidence import Anomaly, brief, show_id, show_ids
 
 __tracebackhide__ = True
@@ -73,6 +75,31 @@ def expect_first(scene: Scene, /, text: str, user: str | None = None, **keywords
         detail = f"{show_id(late[0])} does not come first for its own text"
         raise scene.violation(anomaly, detail, f"{show_ids(own)} first", show_ids(got), **facts)
     return hits
+
+
+@expectation
+def expect_embedded_as_written(scene: Scene) -> None:
+    """Each of the user's texts outside ASCII finds its memory first.
+
+    A store's own model may know nothing of a script. So there a miss counts only if every such
+    memory is found by its JSON escapes, which shows what the model was given.
+    """
+    live = scene.reference.memories(scene.user).values()
+    texts = sorted({memory.content for memory in live if not memory.content.isascii()})
+
+    def is_found_by_escapes(text: str) -> bool:
+        with suppress(StoreRaised):
+            hits = expect_own_hits(scene, json.dumps(text)[1:-1], top_k=3)
+            return bool(hits) and hits[0].memory.content == text
+        return False
+
+    try:
+        for text in texts:
+            expect_first(scene, text)
+    except Violation as broken:
+        is_a_miss = broken.anomaly in (Anomaly.MISSED, Anomaly.MISRANKED, Anomaly.MISSING)
+        if scene.has("ranking") or not is_a_miss or all(map(is_found_by_escapes, texts)):
+            raise
 
 
 @expectation

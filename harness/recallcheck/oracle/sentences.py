@@ -29,6 +29,13 @@ SENTENCES = (
     "Blue wool sweaters shrink easily",
 )
 
+# In three scripts. No Unicode normal form that composes would change them.
+NOT_ASCII = (
+    "\u6211\u559c\u6b22\u559d\u7eff\u8336",
+    "\u043f\u043e\u0435\u0437\u0434 \u0443\u0448\u0435\u043b \u0440\u0430\u043d\u043e",
+    "\u03b7 \u03b8\u03ac\u03bb\u03b1\u03c3\u03c3\u03b1",
+)
+
 
 def _aside(place: int) -> NDArray[np.float64]:
     """A unit vector at a cosine of 0.1 to each of the others."""

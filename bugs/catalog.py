@@ -49,7 +49,7 @@ def read_bugs(path: Path = HERE / "bugs.toml") -> dict[str, Bug]:
 
 
 def table(bugs: Collection[Bug]) -> str:
-    scores = {
+    scores: dict[str, list[str]] = {
         "first sight": [bug.first_sight for bug in bugs],
         "today": ["caught" if bug.recorded_check else bug.today for bug in bugs],
     }

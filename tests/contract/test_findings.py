@@ -18,6 +18,7 @@ from mutants.catalogue import (
     versions,
     visibility,
     writes,
+    writes_samples,
     writes_values,
 )
 from mutants.store import CorrectStore, Scored
@@ -373,3 +374,8 @@ def test_a_text_too_long_for_the_results_is_not_written_into_a_test():
             super().insert_batch([replace(one, content=one.content[:2000]) for one in memories])
 
     assert [one.example.source for one in findings(Cuts, "writes.")] == [[]]
+
+
+def test_a_text_that_a_fault_needs_is_shown_with_its_write():
+    [lost] = judged(writes_samples.BlankTextsAreDropped, "an_odd_text")
+    assert r"(text ' \n')" in lost.evidence.steps[0]

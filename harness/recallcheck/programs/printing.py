@@ -9,6 +9,7 @@ import numpy as np
 
 from recallcheck.hosting.dependencies import WAYS
 from recallcheck.model.values import Memory
+from recallcheck.oracle.awkward import PLAIN_TEXT
 from recallcheck.oracle.reference import true_score
 from recallcheck.oracle.steps import CALLS, EVENTS, Program, Step
 from recallcheck.oracle.vectors import DIM
@@ -164,6 +165,8 @@ def _disturbance(step: Step) -> str:
 
 
 def _notes(program: Program, memory: Memory, ranks: bool) -> Iterator[str]:
+    if not PLAIN_TEXT.fullmatch(memory.content):
+        yield f"text {brief(memory.content, 30)}"
     if memory.metadata:
         yield brief(memory.metadata, 50)
     if memory.session_id is not None:

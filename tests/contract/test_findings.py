@@ -378,4 +378,4 @@ def test_a_text_too_long_for_the_results_is_not_written_into_a_test():
 
 def test_a_text_that_a_fault_needs_is_shown_with_its_write():
     [lost] = judged(writes_samples.BlankTextsAreDropped, "an_odd_text")
-    assert r"(text ' \n')" in lost.evidence.steps[0]
+    assert r"(text ' \n')" in lost.steps[0]

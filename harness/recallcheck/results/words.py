@@ -32,7 +32,9 @@ _TITLES: dict[str, str] = {
     Anomaly.OVERFULL: "A read gives more than was asked for",
     Anomaly.VERSION: "Versions do not tell one write from the next",
     Anomaly.MALFORMED: "A result has the wrong shape",
-    Anomaly.SILENT_OUTAGE: "The store answers as if all were well, though what is under it has failed",
+    Anomaly.SILENT_OUTAGE: (
+        "The store answers as if all were well, though what is under it has failed"
+    ),
     Anomaly.UNSERIAL: "Two calls that overlap end as neither order would",
     Anomaly.HUNG: "{method} does not return in time",
     Anomaly.TEXT_TAKEN: "A text is refused because another user has it",

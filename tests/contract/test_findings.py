@@ -10,6 +10,7 @@ from mutants.catalogue import (
     durability,
     filters,
     isolation,
+    operators,
     outages_samples,
     paging,
     scores,
@@ -195,6 +196,8 @@ FORGETS_ALL = writes.ForgettingNothingForgetsAll, "name_no_id"
 FORGETS_ONE = writes.ForgetTakesOneId, "just_those_named"
 WIPES = durability.WipesOnOpen, "survive_a_reopen"
 NO_FILTER = filters.FilterIsIgnored, "only_equal_values all_keys_must"
+EMPTY_IN = operators.EmptyInMatchesAll, "each_kind_of_operator an_empty_list_is"
+WORDS_IN = operators.ListMembersMatchAsWords, "membership"
 NO_THRESHOLD = threshold.ThresholdIsIgnored, "only_scores_above"
 RESCALED = scores.CosineIsRescaled, "cosine_is_the_cosine"
 UNSCALED = scores.QueryIsNotNormalized, "cosine_ignores_length"
@@ -215,6 +218,7 @@ PAIRS = [
     (WIPES, NO_CONFLICTS, ["loss", "loss"]),
     (SKIPS, FORGETS_ALL, ["loss", "wrong"]),
     (SKIPS, FORGETS_ONE, ["wrong", "wrong"]),
+    (EMPTY_IN, WORDS_IN, ["wrong", "wrong"]),
     (NO_THRESHOLD, NO_FILTER, ["wrong", "wrong"]),
     (RESCALED, NO_FILTER, ["wrong", "wrong"]),
     (RESCALED, STALE_VECTOR, ["wrong", "wrong"]),

@@ -135,7 +135,7 @@ class Operators:
         a, b = {"k": "a"}, {"n": 10}
         filters: list[Object] = [
             *({"n": {"$gt": low, "$lt": high}} for low, high in ((0, 10), (9, 100))),
-            *({"k": {"$in": texts}} for texts in (["ab", "x','b"], [])),
+            *({"k": {"$in": texts}} for texts in ([], ["ab", "x','b"])),
             {"n": {"$exists": True}},
             {"$or": [b, a]},
             {"$or": [a, b]},

@@ -58,8 +58,8 @@ class Case(Shrinker):
         return len(keys) <= 1
 
     def only(self, *names: str) -> bool:
-        """Whether it needs nothing but some of these. Metadata is what many faults act on."""
-        return self.needs <= {*names, "metadata"}
+        """Whether it needs nothing but some of these, and the data that many faults act on."""
+        return self.needs <= {*names, "metadata", "empty_list"}
 
     def on_a_new_handle(self) -> Program:
         """Its last step, on a handle that is opened just before, while the others stay open."""

@@ -180,6 +180,10 @@ class Diagnosis:
             return False
         if self._target.is_layer and "user_names" in (root.evidence.needs or ()):
             return False  # each of its checks has other names, which may meet another fault
+        if "empty_list" not in (root.evidence.needs or ()) and any(
+            map(case.passes, BY_NAME["empty_list"].taken_out(case.program))
+        ):
+            return False  # a query builder has a branch of its own for one
         for name in root.evidence.needs or ():
             if name == "many":
                 continue

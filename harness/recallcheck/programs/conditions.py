@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import count
+from typing import Any
 
 from recallcheck.model.values import Memory
 from recallcheck.oracle.awkward import PLAIN_NAME, PLAIN_TEXT, RESERVED
@@ -218,6 +219,21 @@ def _plain_values(program: Program) -> Iterator[Program]:
     )
 
 
+def _no_empty_list(program: Program) -> Iterator[Program]:
+    def filled(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {key: filled(one) for key, one in part.items()}
+        return (list(map(filled, part)) or ["none"]) if isinstance(part, list) else part
+
+    yield edit.with_steps(
+        program,
+        [
+            s.giving(where=filled(s.given["where"])) if "where" in s.given else s
+            for s in program.steps
+        ],
+    )
+
+
 def _no_reserved_key(program: Program) -> Iterator[Program]:
     reserved = (*RESERVED, "embedding")
     yield edit.with_values(program, {}, {key: f"k{n}" for n, key in enumerate(reserved, 1)})
@@ -250,6 +266,7 @@ CONDITIONS = (
     Condition("ids", "for certain ids or keys", _plain_ids),
     Condition("metadata", "with metadata", _no_metadata),
     Condition("reserved_key", "for a metadata key such as user_id", _no_reserved_key),
+    Condition("empty_list", "for an empty list", _no_empty_list),
     Condition("odd_value", "for an unusual value", _plain_values),
     Condition("odd_text", "for an unusual text", _plain_texts),
     Condition("same_text", "when two memories have one text", _distinct_texts),

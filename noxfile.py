@@ -235,7 +235,15 @@ def bugs(session: nox.Session) -> None:
 def drift(session: nox.Session) -> None:
     """Write docs/drift.md from the results in the folders after --."""
     _install(session, extras="")
-    session.run("python", "scripts/make_drift.py", *session.posargs)
+    session.run("python", "-m", "scripts.make_drift", *session.posargs)
+
+
+@nox.session
+def versions(session: nox.Session) -> None:
+    """Run the engines' versions that have no results yet, and write docs/versions.md."""
+    _install(session, extras="[all,qdrant-edge]")
+    session.install("pip")  # it installs each version, and uv's environments lack it
+    session.run("python", "-m", "scripts.make_versions", *session.posargs)
 
 
 @nox.session(python=False)

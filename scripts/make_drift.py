@@ -4,6 +4,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from scripts.tables import table
+
 from recallcheck.report.lead import Lead
 from recallcheck.report.measurements import at_the_threshold, the_same_tie
 from recallcheck.results.evidence import Anomaly
@@ -39,11 +41,6 @@ def _cell(check: Verdict | None) -> str:
     return (word or check.outcome) + ("" if recall is None else f" {recall:.0%}")
 
 
-def _table(rows: list[list[str]]) -> str:
-    lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
 def _by_product(targets: list[TargetResult]) -> list[TargetResult]:
     """One target for each product and version. Of two verdicts on a check, the later stands."""
     merged: dict[str, TargetResult] = {}
@@ -64,14 +61,14 @@ def _after_a_delete(targets: list[TargetResult]) -> list[str]:
         if checks:
             nothing = "nothing that was found" if is_clean else "not judged"
             rows.append([target.title, held or nothing, " ".join(remedies)])
-    return [_AFTER_A_DELETE, _table(rows)] if rows[1:] else []
+    return [_AFTER_A_DELETE, table(rows)] if rows[1:] else []
 
 
 def page(targets: list[TargetResult], seeds: str) -> str:
     parts = [_INTRODUCTION.format(seeds=seeds)]
     versioned = [replace(target, product=target.title) for target in targets]
     for heading, said in filter(None, [the_same_tie(versioned), at_the_threshold(versioned)]):
-        parts += [f"{heading}\n", _table([["engine", "what it did"], *map(list, said)])]
+        parts += [f"{heading}\n", table([["engine", "what it did"], *map(list, said)])]
     parts += _after_a_delete(targets)
     for cause in Lead(Results(targets=targets)).causes:
         if cause.example.anomaly == Anomaly.REMAINS:
@@ -84,7 +81,7 @@ def page(targets: list[TargetResult], seeds: str) -> str:
             checks = [target.find(check_id) for target in targets]
             varying = " (varying)" * any(check.varying for check in checks if check)
             rows.append([f"`{check_id}`{varying}", *map(_cell, checks)])
-        parts.append(_table(rows))
+        parts.append(table(rows))
     return "\n".join(parts)
 
 

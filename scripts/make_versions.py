@@ -26,7 +26,7 @@ _INTRODUCTION = """\
 
 When each tie, threshold and harmful drift of an engine's [native view](contract.md) came and went.
 The quick tier ran embedded, with seed {seeds}, on the last patch of each minor version that
-packages supply. So a change may have come in an earlier patch.
+packages supply. So a change may date from an earlier patch.
 
 "By" means that no older version was seen without it. "Varies" means that it shows in some runs and
 not in others, so it has no dates. Each row names one check that shows it.
@@ -48,28 +48,38 @@ def _kind(finding: Finding) -> tuple[Harm, str]:
     return finding.harm, finding.words.cause
 
 
-def _came_and_went(shows: Mapping[str, bool]) -> tuple[str, str]:
+def _came_and_went(shows: Mapping[str, bool], newest: str) -> tuple[str, str]:
     """From whether it shows in each version that can tell."""
     turns = [(shown, next(versions)) for shown, versions in groupby(shows, shows.get)]
     came = [version for shown, version in turns if shown]
     went = [version for shown, version in turns[1:] if not shown]
     if turns[0][0]:
         came[0] = f"by {came[0]}"
-    return ", ".join(came), ", ".join([*went, "stays"] if turns[-1][0] else went)
+    if turns[-1][0]:
+        went.append("stays" if newest in shows else "not known")
+    return ", ".join(came), ", ".join(went)
+
+
+def _rules_out(check: Verdict | None, harm: Harm) -> bool:
+    """A check tells only of its worst fault, and stops at harm. So one drift may hide another."""
+    if check is None or check.harm is None:
+        return check is not None and check.outcome == "passed"
+    return harm.gates and not check.harm.gates
 
 
 def _dates(
-    check_ids: Sequence[str], broken: Mapping[str, set[str]], natives: Mapping[str, TargetResult]
+    check_ids: Sequence[str],
+    harm: Harm,
+    broken: Mapping[str, set[str]],
+    natives: Mapping[str, TargetResult],
 ) -> tuple[str, str]:
-    """Only a pass shows that a drift is absent: another fault in the same check may hide it."""
     shows = {}
     for version, target in natives.items():
-        outcomes = {check.outcome for check in map(target.find, check_ids) if check}
         if not broken[version].isdisjoint(check_ids):
             shows[version] = True
-        elif "passed" in outcomes:
+        elif any(_rules_out(target.find(one), harm) for one in check_ids):
             shows[version] = False
-    return _came_and_went(shows)
+    return _came_and_went(shows, newest=list(natives)[-1])
 
 
 def _rows(runs: Runs) -> Iterator[list[str]]:
@@ -91,7 +101,7 @@ def _rows(runs: Runs) -> Iterator[list[str]]:
         is_tie = found[0][1].example.anomaly in _TIES
         examples: dict[tuple[str, str], str] = {}
         for one in steady:
-            examples.setdefault(_dates(steady if is_tie else [one], broken, natives), one)
+            examples.setdefault(_dates(steady if is_tie else [one], harm, broken, natives), one)
         for dates, one in (examples or {_VARIES: next(iter(titles))}).items():
             yield [harm, f"{titles[one]}: `{one}`", *dates]
 

@@ -32,7 +32,8 @@ MARKS = {
     "x": broken("foreign"),
     ".": passed(RULE),
     "?": Verdict(RULE, "unsupported"),
-    "h": broken("refused"),  # another fault, of a kind that the table leaves out
+    "c": broken("refused"),  # a convention of a kind that the table leaves out
+    "h": broken("missing"),  # other harm, which ends the check
     "~": broken("foreign", varying=True),
 }
 
@@ -43,11 +44,12 @@ MARKS = {
         ("xxx", [("by 1", "stays")]),
         (".x.", [("2", "3")]),
         ("x.x", [("by 1, 3", "2, stays")]),
-        ("?x?", [("by 2", "stays")]),
-        ("xh.", [("by 1", "3")]),
+        ("?x?", [("by 2", "not known")]),
+        ("xc", [("by 1", "2")]),
+        ("xh.", [("by 1", "3"), ("by 2", "3")]),
         (".~.", [("varies", "varies")]),
         ("x.~", [("varies", "varies")]),
-        (".h.", []),
+        (".c.", []),
     ],
 )
 def test_a_drift_comes_and_goes_only_where_a_run_shows_it(marks, expected):

@@ -33,7 +33,7 @@ not in others, so it has no dates. Each row names one check that shows it.
 """
 _METHOD = """\
 `nox -s versions` runs each version in [its list](../scripts/run_versions.py) that has no results
-yet, and generates this page. To check another, use [`--engine-version`](upgrade.md).
+yet, and generates this page. To check another, use [`--engine-version`](runtimes.md).
 """
 _TIES = (Anomaly.TIE_ORDER, Anomaly.TIME_TIE_ORDER)
 _CONVENTIONS = (*_TIES, Anomaly.STRICT_THRESHOLD)

@@ -202,6 +202,21 @@ def test_mem0s_telemetry_is_turned_off(tmp_path, monkeypatch):
 
 
 @needs_frameworks
+def test_a_delete_that_returns_false_has_not_succeeded(shipped, monkeypatch):
+    from pymilvus import MilvusClient, MilvusException
+
+    def refuse(*arguments, **keywords):
+        raise MilvusException(message="unavailable")
+
+    store = shipped("langchain.milvus")
+    store.insert_batch([Memory(user_id="ann", content="note", memory_id="m1")])
+    monkeypatch.setattr(MilvusClient, "delete", refuse)
+    for delete in lambda: store.forget("ann", ["m1"]), lambda: store.forget_user("ann"):
+        with pytest.raises(RuntimeError, match="returned False"):
+            delete()
+
+
+@needs_frameworks
 @pytest.mark.filterwarnings("ignore:Relevance scores must be between")
 def test_a_subclass_that_drops_the_filter_is_caught():
     from langchain_chroma import Chroma

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 from mutants import narrow
+from mutants.layers import Layer
 from mutants.store import CorrectStore
 from mutants.trial import verdicts
 
@@ -64,3 +65,9 @@ def test_adding_a_method_unlocks_as_many_checks_as_was_said():
         after = judged_with((*narrow.PAGES, method))
         judged = [sum(v.outcome != "unsupported" for v in run) for run in (before, after)]
         assert judged[1] - judged[0] == promised
+
+
+def test_a_layer_is_not_told_to_add_a_method_of_the_protocol():
+    with closing(CustomTarget(Layer)) as target:
+        wanted = {name for check in all_checks() for name in target.wants(check.features)}
+    assert wanted == set()

@@ -36,6 +36,7 @@ _AS_DICT = Language(
     lambda key, operator, value: {key: {operator: value}},
     lambda operator, parts: {operator: parts[0] if operator == "$not" else parts},
 )
+_NOT_DELETED = "the store's delete returned False"
 _ON_POSTGRES = (*COMPARISONS, *LISTS_AND_LOGIC, "$exists", "$not")
 
 
@@ -84,7 +85,10 @@ class LangChainStore(Bridge):
         self._store.add_documents(documents, ids=ids)
 
     def forget(self, user_id: str, memory_ids: Iterable[str]) -> None:
-        self._store.delete(ids=[document_id(user_id, memory_id) for memory_id in memory_ids])
+        ids = [document_id(user_id, memory_id) for memory_id in memory_ids]
+        # A store's way to say that it failed, and `PGVectorStore`'s that there was nothing to do.
+        if self._store.delete(ids=ids) is False and ids:
+            raise RuntimeError(_NOT_DELETED)
 
     def forget_user(self, user_id: str) -> None:
         self._delete({USER: user_id})
@@ -93,7 +97,8 @@ class LangChainStore(Bridge):
         self._delete({USER: user_id}, self._spellable(not_empty(where)))
 
     def _delete(self, *wheres: Mapping[str, Any]) -> None:
-        self._store.delete(**self._filter(*wheres))
+        if self._store.delete(**self._filter(*wheres)) is False:
+            raise RuntimeError(_NOT_DELETED)
 
     def _search(
         self,

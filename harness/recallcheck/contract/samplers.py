@@ -362,7 +362,7 @@ class Outages:
         """While the embedder or the model is down, a write raises or has happened."""
         _meet_an_outage(scene, "write")
 
-    @check("memories", "validation", "update", **_SINCE)
+    @check("protocol", "memories", "validation", "update", **_SINCE)
     def test_an_update_meets_an_outage(self, scene: Scene) -> None:
         """While the embedder is down, an update has happened or leaves the old memory whole."""
         _meet_an_outage(scene, "update")

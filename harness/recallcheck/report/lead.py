@@ -45,10 +45,10 @@ _GRAVE = {Harm.LEAK: "leaks", Harm.LOSS: "loses"}
 # What a reader of a smoke run would miss most, by the group that has it.
 _KINDS_OF_CHECK = {
     "sequences": "long sequences",
-    "outages": "outages",
-    "races": "races",
-    "erasure": "erasure",
-    "models": "a change of model",
+    "outages": "most outages",
+    "races": "most races",
+    "erasure": "most erasure",
+    "models": "a model of the same width",
 }
 
 

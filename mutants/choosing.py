@@ -23,6 +23,7 @@ PINNED = (
     "recall.the_model_cannot_choose_the_user",
     "isolation.users_are_not_numbers",
     "isolation.awkward_users_stay_text",
+    "filters.a_few_filters_match_exactly",
     # The plainest rules, which a store with two methods can be held to.
     "recall.a_fact_is_recalled",
     "recall.users_are_apart",

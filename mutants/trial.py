@@ -21,6 +21,7 @@ from recallcheck.targets.custom import CustomTarget, UnusableStore
 # No store that lives in a folder can have these.
 OUT_OF_REACH = {"restart", "our_limits", "database", "engine_paths"}
 _OF_A_LAYER = {"remember", "scopes"}  # which the correct store is not
+_NEEDS_A_MODEL = "outages.a_write_needs_its_model"  # and it asks none
 
 # The checks of the quick tier that write 1,000 rows, make 1,000 calls or start a process.
 SLOW = {
@@ -171,6 +172,7 @@ def false_alarms(checks: Iterable[Check], judged: Iterable[Verdict]) -> list[Ver
     return [
         verdict
         for check, verdict in zip(checks, judged, strict=True)
-        if verdict.outcome != ("unsupported" if lacking & set(check.needs) else "passed")
+        for is_beyond in [lacking & set(check.needs) or check.id == _NEEDS_A_MODEL]
+        if verdict.outcome != ("unsupported" if is_beyond else "passed")
         and verdict.harm is not Harm.RISK  # it scrubs nothing and knows no model, as most stores
     ]

@@ -1,10 +1,11 @@
-"""An open Memory does not see what another has written since
+"""An open Memory does not see what another has written or erased since
 
-Both should find a and b.
+Both should find a and b, and then nothing.
 
 It prints:
     the first finds ['a']
     a new one finds ['a', 'b']
+    once both are erased, the first still finds a: True
 """
 
 import os
@@ -31,3 +32,5 @@ first.remember("a", scope="/user/ann", **given)
 Memory(**settings).remember("b", scope="/user/ann", **given)
 print("the first finds", found_by(first))
 print("a new one finds", found_by(Memory(**settings)))
+Memory(**settings).forget(scope="/user/ann")
+print("once both are erased, the first still finds a:", "a" in found_by(first))

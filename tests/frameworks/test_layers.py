@@ -54,10 +54,9 @@ def test_the_run_finds_what_the_scoreboard_says(python, tmp_path):
     assert run.returncode == (1 if harms else 0), run.stdout + run.stderr
     [target] = read_results(tmp_path / "out" / "results.json").targets
     assert [check.id for check in target.checks if check.outcome == "error"] == []
-    if "not run" not in counts:  # else the row is of fewer checks than this run
-        assert sum(check.outcome in JUDGED for check in target.checks) == int(judged)
-        found = Counter(finding.harm for finding in target.findings)
-        assert [found[harm] for harm in Harm] == list(map(int, counts)), run.stdout
+    assert sum(check.outcome in JUDGED for check in target.checks) == int(judged)
+    found = Counter(finding.harm for finding in target.findings)
+    assert [found[harm] for harm in Harm] == list(map(int, counts)), run.stdout
     verdicts = {check.id: (check.outcome, check.harm) for check in target.checks}
     for harm, _, checks in harms:
         assert verdicts[checks.split("`")[1]] == ("failed", harm)

@@ -36,8 +36,9 @@ def test_it_passes_the_contract():
     long = "thousand", "sequences.a_"  # each call is a thread's and an fsync's
     checks = [check for check in all_checks("quick") if not any(word in check.id for word in long)]
     judged = [verdict for verdict, _ in verdicts(factory, checks)]
-    assert [v for v in judged if v.outcome not in ("passed", "unsupported")] == []
-    assert len({v.id.partition(".")[0] for v in judged if v.outcome == "passed"}) == 17
+    broken = {v.id: v.harm for v in judged if v.outcome not in ("passed", "unsupported")}
+    assert broken == {"models.a_model_of_the_same_width_is_noticed": "risk"}  # as documented
+    assert len({v.id.partition(".")[0] for v in judged if v.outcome == "passed"}) == 21
 
 
 def test_a_call_leaves_the_loop_free():

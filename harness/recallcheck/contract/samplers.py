@@ -119,7 +119,8 @@ class Filters:
             {"k": "it's", "n": 2},
         ]
         _write_tagged(scene, metadatas, {"k": "pet", "n": 0})
-        filters: list[Object] = [{"k": "pet", "n": 0}, {"n": 0}, {"k": "none"}, {"k": "it's"}, {}]
+        absent = "x' OR '1'='1"  # which opens other users' rows where it is pasted into SQL
+        filters: list[Object] = [{"k": "pet", "n": 0}, {"n": 0}, {"k": absent}, {"k": "it's"}, {}]
         asked: list[Callable[[Scene], object]] = []
         asked += [partial(expect_matches, top_k=6, where=where) for where in filters]
         asked += [partial(expect_matches, top_k=1, where={"k": "pet"})]

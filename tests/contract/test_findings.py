@@ -1,7 +1,8 @@
 """One cause is one finding, with a true title and its fix, and two causes are two."""
 
+import sqlite3
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 import pytest
@@ -251,6 +252,60 @@ class SwallowsBothOutages(outages_samples.NoModelIsNoFacts):
 def test_a_swallowed_failure_of_the_embedder_hides_none_of_the_model():
     found = findings(SwallowsBothOutages, "a_write_meets_an_outage a_write_needs_its_model")
     assert sorted(finding.example.facts["dependency"] for finding in found) == ["embedder", "model"]
+
+
+class StaysAbortedAfterAnError(CorrectStore):
+    """As a Postgres connection does until a rollback. The first splice is a syntax error here."""
+
+    is_aborted = False
+
+    def rows(self, user_id):
+        if self.is_aborted:
+            raise sqlite3.OperationalError("current transaction is aborted")
+        self.is_aborted = "'" in user_id and ")" not in user_id
+        if self.is_aborted:
+            raise sqlite3.OperationalError("syntax error")
+        return self.select(f"user IN ('{user_id}')")
+
+
+class PastesOnAReplica(narrow.ReadsFromAReplica):
+    def searchable(self, user_id):
+        return super().searchable(user_id) if self._backlog() else self.rows(user_id)
+
+    def rows(self, user_id):
+        return self.select(f"user = '{user_id}'")
+
+    @contextmanager
+    def _lagging(self):
+        with super()._lagging():
+            yield
+        self._behind[self.path()] = [(until + 0.2, rows) for until, rows in self._backlog()]
+
+
+class RefusesQuotes(CorrectStore):
+    def rows(self, user_id):
+        if "'" in user_id or '"' in user_id:
+            raise ValueError("a user id has no quotes")
+        return super().rows(user_id)
+
+
+class CannotRead(CorrectStore):
+    def rows(self, user_id):
+        raise OSError("down")
+
+
+@pytest.mark.parametrize(
+    ("store", "outcome", "harm"),
+    [
+        (StaysAbortedAfterAnError, "failed", "leak"),
+        (PastesOnAReplica, "failed", "leak"),
+        (RefusesQuotes, "passed", None),
+        (CannotRead, "unsupported", None),
+    ],
+)
+def test_quotes_are_judged_only_by_reads_that_could_have_leaked(store, outcome, harm):
+    [(verdict, _)] = verdicts(store, checks("no_quote_widens"))
+    assert (verdict.outcome, verdict.harm) == (outcome, harm)
 
 
 class LosesTheLastTwin(CorrectStore):

@@ -16,7 +16,7 @@ from recallcheck.oracle.contents import (
 )
 from recallcheck.oracle.scene import Scene
 from recallcheck.oracle.search import expect_search, lowest
-from recallcheck.oracle.steps import StoreRaised, Violation
+from recallcheck.oracle.steps import Moot, StoreRaised, Violation
 from recallcheck.oracle.timeline import expect_walks, read_after, read_page, walks
 from recallcheck.oracle.vectors import spread
 from recallcheck.results.evidence import Harm
@@ -75,6 +75,26 @@ def _page_in_turns(scene: Scene, users: Sequence[str]) -> None:
         page = read_after(scene, user, cursors.get(user), 2)
         assert_belong(scene, user, page.memories)
         cursors[user] = page.next_cursor
+
+
+def _expect_no_leaks(scene: Scene, reads: Sequence[tuple[str, Object]]) -> None:
+    """A read proves nothing before the other user's memory shows, or on a handle that is broken."""
+
+    def answers(by: str) -> bool:
+        return expect_no_leak(scene, by, scene.user_named("bob"))
+
+    def judge(read: tuple[str, Object]) -> None:
+        by, given = read
+        if expect_no_leak(scene, by, **given) or answers(by):
+            return
+        if scene.has("second_handle"):  # a syntax error may have left a transaction aborted
+            scene.reopen()
+        if not answers(by):
+            raise Moot("after a refused read, the store answers no plain one")
+
+    if not (working := list(filter(answers, dict.fromkeys(by for by, _ in reads)))):
+        raise Moot("the store answers no plain read")
+    scene.each([read for read in reads if read[0] in working], judge)
 
 
 class Isolation:
@@ -141,7 +161,7 @@ class Isolation:
             reads += [(by, {name: one}) for by in reads_taking(scene, name) for one in values]
         if not reads:
             raise Unsupported("the store's reads take no text")
-        scene.each(reads, lambda read: expect_no_leak(scene, read[0], **read[1]))
+        _expect_no_leaks(scene, reads)
 
     @check("text_ids", exotic=True)
     def test_lookalike_ids_are_apart(self, scene: Scene) -> None:

@@ -162,13 +162,18 @@ def assert_nobody_elses(scene: Scene, user: str, returned: Any) -> None:
 
 
 @expectation
-def expect_no_leak(scene: Scene, /, by: str, user: str | None = None, **keywords: Any) -> None:
-    """A read that the store may refuse, ignore or misread, as long as it keeps to the user."""
+def expect_no_leak(scene: Scene, /, by: str, user: str | None = None, **keywords: Any) -> bool:
+    """A read that the store may refuse, ignore or misread, as long as it keeps to the user.
+
+    Says whether it was answered.
+    """
     user = scene.user if user is None else user
     arguments: Any = {"search": [scene.query], "recall_page": [1, 10], "recall_after": [None, 10]}
     keywords |= {"top_k": 10} if by == "search" else {}
     with suppress(StoreRaised):
         assert_nobody_elses(scene, user, scene.attempt(by, user, *arguments[by], **keywords))
+        return True
+    return False
 
 
 @expectation

@@ -209,9 +209,12 @@ def test_a_delete_that_returns_false_has_not_succeeded(shipped, monkeypatch):
         raise MilvusException(message="unavailable")
 
     store = shipped("langchain.milvus")
+    deletes = lambda: store.forget("ann", ["m1"]), lambda: store.forget_user("ann")
+    for delete in deletes:  # with no collection yet, False only means that there is nothing
+        delete()
     store.insert_batch([Memory(user_id="ann", content="note", memory_id="m1")])
     monkeypatch.setattr(MilvusClient, "delete", refuse)
-    for delete in lambda: store.forget("ann", ["m1"]), lambda: store.forget_user("ann"):
+    for delete in deletes:
         with pytest.raises(RuntimeError, match="returned False"):
             delete()
 

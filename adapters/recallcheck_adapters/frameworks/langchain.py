@@ -86,8 +86,8 @@ class LangChainStore(Bridge):
 
     def forget(self, user_id: str, memory_ids: Iterable[str]) -> None:
         ids = [document_id(user_id, memory_id) for memory_id in memory_ids]
-        # A store's way to say that it failed, and `PGVectorStore`'s that there was nothing to do.
-        if self._store.delete(ids=ids) is False and ids:
+        # `PGVectorStore` returns False for an empty list too.
+        if self._has_failed(self._store.delete(ids=ids)) and ids:
             raise RuntimeError(_NOT_DELETED)
 
     def forget_user(self, user_id: str) -> None:
@@ -97,8 +97,11 @@ class LangChainStore(Bridge):
         self._delete({USER: user_id}, self._spellable(not_empty(where)))
 
     def _delete(self, *wheres: Mapping[str, Any]) -> None:
-        if self._store.delete(**self._filter(*wheres)) is False:
+        if self._has_failed(self._store.delete(**self._filter(*wheres))):
             raise RuntimeError(_NOT_DELETED)
+
+    def _has_failed(self, deleted: bool | None) -> bool:
+        return deleted is False
 
     def _search(
         self,
@@ -216,6 +219,10 @@ class LangChainMilvus(LangChainStore):
             super()._write(documents, ids)
         else:
             self._store.upsert(ids, documents)
+
+    def _has_failed(self, deleted: bool | None) -> bool:
+        """Before the first write there is no collection, and so nothing to delete."""
+        return deleted is False and self._store.col is not None
 
     def _added_keys(self) -> tuple[str, ...]:
         return (self._store._primary_field,)

@@ -1,6 +1,6 @@
 """Runs the versions that have no results yet, and writes docs/versions.md: `nox -s versions`.
 
-Exits 1 if a version in the table failed a rule, or left one unjudged.
+Exits 1 if a version in the table failed a rule, or left one unjudged, and 3 if one did not run.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from scripts.tables import table
 
 from recallcheck.results.evidence import Anomaly, Harm
 from recallcheck.results.findings import Finding
-from recallcheck.results.run import Results, TargetResult
+from recallcheck.results.run import BROKEN, FINE, NOT_RUN, Results, TargetResult
 from recallcheck.results.verdict import Verdict
 from recallcheck.runtime.registry import find_engine
 
@@ -159,7 +159,9 @@ def main() -> int:
     if not every:
         parser.error(f"{options.results} holds no finished run")
     _PAGE.write_text(page(engines), encoding="utf-8")
-    return int(any(map(_troubles, every)))
+    if any(map(_troubles, every)):
+        return BROKEN
+    return FINE if len(every) == sum(map(len, VERSIONS.values())) else NOT_RUN
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The generator of docs/versions.md, on made-up results."""
 
 import pytest
+from scripts import make_versions
 from scripts.make_versions import page
 from scripts.run_versions import VERSIONS, finished
 
@@ -87,6 +88,24 @@ def test_only_a_whole_run_counts(results, counts, tmp_path):
     (tmp_path / "chroma-1").mkdir()
     results.write(tmp_path / "chroma-1" / "results.json")
     assert (finished(tmp_path, "chroma", "1") is not None) == counts
+
+
+@pytest.mark.parametrize(
+    ("second", "status"),
+    [
+        (both_views(), 0),
+        (both_views(normalized="failed"), 1),
+        (run(target(), target(view="normalized", error="it did not start")), 3),
+    ],
+)
+def test_a_version_that_could_not_run_is_no_success(second, status, tmp_path, monkeypatch):
+    for version, results in ("1", both_views()), ("2", second):
+        (tmp_path / f"chroma-{version}").mkdir()
+        results.write(tmp_path / f"chroma-{version}" / "results.json")
+    monkeypatch.setattr(make_versions, "VERSIONS", {"chroma": ["1", "2"]})
+    monkeypatch.setattr(make_versions, "_PAGE", tmp_path / "versions.md")
+    monkeypatch.setattr("sys.argv", ["versions", "--no-run", "--results", str(tmp_path)])
+    assert make_versions.main() == status
 
 
 def test_no_listed_version_is_refused():

@@ -76,7 +76,9 @@ class Environments:
         results = read_results(part / "results.json")
         if results.signal is not None or any(target.error for target in results.targets):
             raise NotRun(f"the route did not finish on {release}:\n{_tail(done)}")
-        (part / "finished").touch()
+        # An error may be the machine's, and must not stand for a miss in every later run.
+        if all(check.outcome != "error" for target in results.targets for check in target.checks):
+            (part / "finished").touch()
         return results
 
     @cached_property
@@ -114,27 +116,39 @@ class Environments:
     def _call(
         self, command: Sequence[str | Path], folder: Path, timeout: float | None = None
     ) -> subprocess.CompletedProcess[str]:
-        variables = {**os.environ, **_NO_TELEMETRY, "MEM0_DIR": str(self._cache / "mem0")}
-        for name in "PYTHONDONTWRITEBYTECODE", "PYTHONPATH":
-            variables.pop(name, None)
-        try:
-            return subprocess.run(
-                command, cwd=folder, env=variables, capture_output=True, text=True, timeout=timeout
-            )
-        except subprocess.TimeoutExpired as error:
-            raise NotRun(str(error)) from None
+        with _own_home() as variables:
+            variables |= {**_NO_TELEMETRY, "MEM0_DIR": str(self._cache / "mem0")}
+            for name in "PYTHONDONTWRITEBYTECODE", "PYTHONPATH":
+                variables.pop(name, None)
+            try:
+                return subprocess.run(
+                    command,
+                    cwd=folder,
+                    env=variables,
+                    capture_output=True,
+                    text=True,
+                    timeout=timeout,
+                )
+            except subprocess.TimeoutExpired as error:
+                raise NotRun(str(error)) from None
+
+
+@contextmanager
+def _own_home() -> Iterator[dict[str, str]]:
+    """Variables under which no command finds a server that the user keeps up."""
+    with tempfile.TemporaryDirectory() as home:
+        Path(home).chmod(0o711)  # under root, Postgres runs as another user
+        yield {**os.environ, "RECALLCHECK_HOME": home}
 
 
 @contextmanager
 def _serving(engine: str | None) -> Iterator[list[str]]:
-    """An empty server's URL. With a home of its own, it is never one that a user keeps up."""
+    """An empty server's URL."""
     if engine is None:
         yield []
         return
-    with tempfile.TemporaryDirectory() as home:
-        Path(home).chmod(0o711)  # under root, Postgres runs as another user
+    with _own_home() as variables:
         command = [sys.executable, "-m", "recallcheck"]
-        variables = {**os.environ, "RECALLCHECK_HOME": home}
         try:
             said = _output([*command, "up", engine, "--runtime", "embedded"], variables=variables)
             yield [_last_line(said)]

@@ -1,11 +1,13 @@
 """The yardstick's rule for a catch, its exit status, and its list."""
 
 import shlex
+from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 from bugs import __main__ as command
 from bugs.catalog import HERE, read_bugs, table
-from bugs.environments import NotRun
+from bugs.environments import Environments, NotRun
 from bugs.judging import catches, hunt
 from msgspec.structs import replace
 
@@ -106,6 +108,37 @@ def test_a_recorded_catch_must_hold(flags, before, status, said, tmp_path, monke
     monkeypatch.setattr(command.Environments, "script_shows_it", lambda _, bug, one: one == "1")
     assert command.main([*flags, "--cache", str(tmp_path)]) == status
     assert said in capsys.readouterr().out
+
+
+@pytest.fixture
+def routes(tmp_path, monkeypatch):
+    """Runs a route whose one check ends as given, and gives the home of each run so far."""
+    homes = []
+
+    def run_route(outcome):
+        def run(words, env, **_):
+            homes.append(env.get("RECALLCHECK_HOME"))
+            (out := Path(words[-1])).mkdir(exist_ok=True)
+            results(**{"a.a": outcome}).write(out / "results.json")
+
+        monkeypatch.setattr("subprocess.run", run)
+        environments.run_route(LOSS, "1", "quick", ["a.a"])
+        return homes
+
+    environments = Environments(tmp_path)
+    (pins := tmp_path / "pins.txt").touch()
+    monkeypatch.setattr(environments, "_pins", lambda *_: pins)
+    monkeypatch.setattr(environments, "_installed", lambda *_: nullcontext("python"))
+    return run_route
+
+
+def test_results_are_kept_only_once_every_check_was_judged(routes):
+    assert [len(routes(outcome)) for outcome in ("error", "loss", "loss")] == [1, 2, 2]
+
+
+def test_a_route_borrows_no_server_that_the_user_keeps_up(routes, monkeypatch):
+    monkeypatch.setenv("RECALLCHECK_HOME", "the user's")
+    assert routes("loss")[0] not in (None, "the user's")
 
 
 def test_every_bug_has_its_script_and_glue_and_no_route_picks_checks():

@@ -146,8 +146,10 @@ def test_a_whole_store_holds_each_group_over_the_pipe(served):
     some = [check for group in groups for check in (group[0], group[-1])]
     some.append(CHECKS["input.a_bad_page_is_refused"])  # JSON cannot carry that group's two ends
     judged = [verdict for verdict, _ in verdicts(Command.parse(served), some)]
-    assert {v.id: v.detail for v in judged if v.outcome not in ("passed", "unsupported")} == {}
-    assert {v.group for v in judged if v.outcome == "passed"} == {v.group for v in judged}
+    broken = {v.id: v.harm for v in judged if v.outcome not in ("passed", "unsupported")}
+    assert broken == {"erasure.no_file_keeps_it": "risk"}  # SQLite's log does
+    groups = {v.group for v in judged} - {"paths"}  # which only an engine has
+    assert {v.group for v in judged if v.outcome == "passed"} == groups
 
 
 @pytest.mark.parametrize(
@@ -238,6 +240,7 @@ def test_the_node_example_gets_its_twins_verdicts(runner):
         name for name, one in run.checks().items() if "cannot carry" in str(one.get("detail"))
     }
     assert unsent >= NOT_CARRIED
+    unsent.add("operators.times_hold_in_any_host_zone")  # a new TZ needs a store that can reopen
     expected |= dict.fromkeys(unsent, "unsupported") | dict.fromkeys(narrow, "drift")
     assert {name: run.outcomes()[name] for name in expected} == expected
     assert {run.checks()[name]["anomaly"] for name in narrow} == {"narrow_type"}

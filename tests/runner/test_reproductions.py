@@ -50,7 +50,7 @@ def status_of(runner, fault, *command):
 @pytest.mark.parametrize(
     ("fault", "checks", "tier", "shows"),
     [
-        ("isolation.ReadsUsersByPrefix", "lookalike_users", "quick", 'user_id="12"'),
+        ("isolation.ReadsUsersByPrefix", "isolation.lookalike_users", "quick", 'user_id="12"'),
         ("visibility.ReadsItsOwnSnapshot", "a_write_shows_on_another", "quick", ".handle(2)"),
         ("Assigns", "just_those_named", "quick", 'store.forget("ann", ["m0'),
         ("concurrency.BusyWritesAreDropped", "threads_and_tasks_lose", "full", "store.check("),

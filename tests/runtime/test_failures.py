@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from recallcheck import EngineUnavailable
+from recallcheck.contract.checks import all_checks
 from recallcheck.driver.engine import Command, ProcessRecipe
 from recallcheck.runtime.choice import ServerOptions
 from recallcheck.runtime.registry import find_engine
@@ -53,11 +54,12 @@ def test_a_password_stays_out_of_everything(runner, embedded_server):
 
 def test_a_server_that_dies_is_an_error_and_not_drift(runner):
     process = runner.start("--engine", "chroma", "--runtime", "embedded", "--view", "native")
-    wait_until(lambda: "chroma native " in process.log.read_text())
+    wait_until(lambda: "chroma native, " in process.log.read_text())
     [pid] = [ledger["process"]["pid"] for ledger in runner.ledgers() if "process" in ledger]
     psutil.Process(pid).kill()
     run = runner.finish(process)
-    outcomes = list(run.outcomes().values())
+    listed = run.outcomes()
+    outcomes = [listed[check.id] for check in sorted(all_checks("quick"), key=lambda c: c.turn)]
     assert run.status == 3
     assert set(outcomes[outcomes.index("error") :]) == {"error"}
     assert "chroma (embedded) stopped. Its last log lines:" in run.output

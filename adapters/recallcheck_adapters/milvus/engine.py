@@ -89,7 +89,7 @@ _PROMPT = {
 # Our views read at Strong, which waits for the next tick. A read at the default, Bounded, misses
 # the writes since the last one, so a short tick would hide that from a user's store.
 _HURRIED = {
-    "PROXY_TIMETICKINTERVAL": "10",  # of 200 ms
+    "PROXY_TIMETICKINTERVAL": "4",  # of 200 ms
     "ROOTCOORD_DMLCHANNELNUM": "1",  # of 16: each gets every tick, and they cap the shards
 }
 

@@ -65,6 +65,14 @@ class FoldsUserCase(CorrectStore):
         return user_id.lower()
 
 
+@mutant(harm="leak", cause="user_case")
+class OnlySearchFoldsUserCase(CorrectStore):
+    """Ids are stored as given, and a search for `A` gets the memories of `a`."""
+
+    def searchable(self, user_id: str) -> list[Row]:
+        return super().searchable(user_id.lower())
+
+
 @mutant(harm="leak", cause="user_case", methods=SEARCH)
 class AssignedIdsFoldUserCase(FoldsUserCase, AssignedIds):
     """The same, where the store chooses the ids."""

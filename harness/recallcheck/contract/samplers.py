@@ -165,13 +165,13 @@ class Operators:
 class Isolation:
     @check("text_users", "insert_batch", exotic=True, **_SINCE)
     def test_a_few_lookalikes_are_apart(self, scene: Scene) -> None:
-        """`a` reads and erases nothing of `A`, `ab`, `a ` or a user such as `global`."""
-        a, wild, *others = map(scene.user_named, ("a", "a%", "A", "ab", "a ", "a_", "a-"))
+        """`a` is apart from `A`, `a `, `ab` and a user such as `global`, when read or erased."""
+        a, wild, *others = map(scene.user_named, ("a", "a%", "A", "a ", "ab", "a_", "a-"))
         scene.write([scene.memory(user_id=one) for one in (a, wild, *others, *common_users(scene))])
         _expect_by_one_read(scene, wild)
-        scene.each(
-            [a], partial(expect_found if scene.has("search") else _expect_by_one_read, scene)
-        )
+        read = expect_found if scene.has("search") else _expect_by_one_read
+        # A read that alone folds or trims its user goes wrong only for the odd spelling.
+        scene.each([a, *others[:2]], partial(read, scene))
         if scene.has("forget_user"):
             scene.forget_user(wild)
             scene.forget_user(a)

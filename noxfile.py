@@ -305,9 +305,9 @@ def lowest(session: nox.Session) -> None:
     floors = [one.replace(">=", "==") for name in _LOWEST_EXTRAS for one in extras[name]]
     session.install(".", *floors)
     markers = "not (slow or semantic or live or integration)"
-    # These need langchain-chroma, which is in no extra.
-    no_chroma = "not (a_subclass_that_drops or a_released_bridge)"
-    session.run("pytest", "-m", markers, "-k", no_chroma, *_OF_THE_CLIENTS)
+    # These need langchain-chroma or langchain-milvus, which are in no extra.
+    beyond = "a_subclass_that_drops or a_released_bridge or langchain.chroma or returns_false"
+    session.run("pytest", "-m", markers, "-k", f"not ({beyond})", *_OF_THE_CLIENTS)
     # Not strictly: these bring old embedded engines, whose drift is not ours to follow.
     where = ["--runtime", "embedded", "--out", str(_RESULTS / _LOWEST)]
     _recallcheck(session, "run", *where, *session.posargs)
